@@ -1,0 +1,116 @@
+"""The compiled step: the only place that moves and senses."""
+
+from typing import Any
+
+import numpy as np
+
+from tempo_env.compiled import inline, subroutine
+from tempo_env.geometry import cast
+from tempo_env.randomness import random_bits, two_jitters, uniform
+from tempo_env.world import FREE, SENSOR_RANGE, World
+
+AUTOMATON = np.dtype(
+    [
+        ("key", "u8"),  # of this presentation's random numbers
+        ("position", "f8"),  # in steps, so that noise-free laps land exactly on edges
+        ("step_length", "f8"),  # in laps
+        ("distance", "f8"),
+        ("stretch", "f8"),  # the object's size over its own
+        ("gain", "f8"),  # the reading per unit of distance
+        ("noise", "f8"),  # the factor on the coming reading
+        ("steps", "i4"),
+        ("left", "i4"),  # steps until this presentation ends; 0 outside an episode
+        ("shape", "u4"),
+        ("label", "i4"),
+        ("presentation", "i4"),
+        ("pinned_label", "i4"),
+        ("pinned_phase", "f8"),
+        ("stream", "u8"),
+        ("episode", "i8"),  # how many episodes of the stream have begun
+    ],
+    align=True,
+)
+
+_DRAWS = 8  # places in a presentation's random sequence that come before its noise
+
+
+@inline
+def between(ends: Any, share: float) -> Any:
+    return ends[0] + share * (ends[1] - ends[0])
+
+
+@inline
+def wrap(position: float, steps: int) -> float:
+    """Bring a position, in steps, back into the lap."""
+    while position < 0:
+        position += steps
+    while position >= steps:
+        position -= steps
+    return position
+
+
+@subroutine
+def draw_presentation(world: World, automaton: Any, presentation: int) -> None:
+    """Draw the shape and the variations of one presentation of the current episode.
+
+    Each has its own place in the sequence, so changing one condition leaves the other draws alone.
+    """
+    rules = world.rules[0]
+    key = random_bits(random_bits(automaton.stream, automaton.episode), presentation)
+    label = automaton.pinned_label
+    if label == FREE:
+        label = int(uniform(key, 0) * (len(world.first_shape) - 1))
+    first = world.first_shape[label]
+    shape = first + int(uniform(key, 1) * (world.first_shape[label + 1] - first))
+    steps = world.steps[int(uniform(key, 2) * len(world.steps))]
+    if automaton.pinned_phase != FREE:
+        position = automaton.pinned_phase * steps
+    elif rules.phase[0] != FREE:
+        position = between(rules.phase, uniform(key, 3)) * steps
+    else:
+        position = np.floor(uniform(key, 3) * steps)
+    size = between(rules.size, uniform(key, 6))
+
+    automaton.key, automaton.presentation = key, presentation
+    automaton.label, automaton.shape = label, shape
+    automaton.steps, automaton.left, automaton.step_length = steps, steps, 1 / steps
+    automaton.position = wrap(position, steps)
+    automaton.gain = between(rules.scale, uniform(key, 4)) / SENSOR_RANGE
+    automaton.distance = between(rules.distance, uniform(key, 5))
+    automaton.stretch = 1.0 if size == FREE else size / world.shapes[shape].size
+    automaton.noise = 1 + rules.sensor_noise * two_jitters(key, _DRAWS)[1]
+
+
+@inline
+def begin(world: World, automaton: Any, label: int, phase: float) -> None:
+    """Begin the stream's next episode, with a label and a phase that are pinned or FREE."""
+    automaton.episode += 1
+    automaton.pinned_label, automaton.pinned_phase = label, phase
+    draw_presentation(world, automaton, 0)
+
+
+@inline
+def move(world: World, automaton: Any, speed: float) -> bool:
+    """Move `speed` nominal steps, and say whether that ended a presentation.
+
+    When one ends and another follows, the automaton goes to the start of the new one.
+    """
+    rules = world.rules[0]
+    automaton.left -= 1
+    last = automaton.left == 0
+    if last and automaton.presentation + 1 < rules.presentations:
+        draw_presentation(world, automaton, automaton.presentation + 1)
+        return True
+    slip, jitter = two_jitters(automaton.key, _DRAWS + automaton.steps - automaton.left)
+    moved = automaton.position + speed * (1 + rules.translation_noise * slip)
+    automaton.position = wrap(moved, automaton.steps)
+    automaton.noise = 1 + rules.sensor_noise * jitter
+    return bool(last)
+
+
+@inline
+def sense(world: World, automaton: Any) -> Any:
+    """reading = distance to the shape / sensor range × noise, held to [0, 1]."""
+    lap = automaton.position * automaton.step_length
+    gap = cast(world, automaton.shape, lap, automaton.distance, automaton.stretch)
+    return np.float32(min(gap * (automaton.gain * automaton.noise), 1.0))

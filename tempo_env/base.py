@@ -1,0 +1,113 @@
+"""What the single and the vector env share."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tempo_env.automaton import AUTOMATON
+from tempo_env.checks import one_of
+from tempo_env.compiled import inline
+from tempo_env.conditions import PER_EPISODE
+from tempo_env.randomness import SPLITS
+from tempo_env.registry import TaskSource, build_task, settings_of
+from tempo_env.scoring import preset
+from tempo_env.world import pack
+
+if TYPE_CHECKING:
+    from tempo_env.render.camera import Camera
+
+RENDER_MODES = ["human", "rgb_array"]
+RENDER_FPS = 20
+
+# What a step kernel reports. On a refusal it has changed nothing.
+DONE, NOT_FINITE, NEEDS_RESET = 0, 1, 2
+
+FLOAT32 = np.dtype(np.float32)
+
+
+@inline
+def all_finite(values: Any) -> bool:
+    finite = True
+    for i in range(len(values)):
+        finite &= abs(values[i]) < np.float32(np.inf)
+    return finite
+
+
+class Front:
+    """Holds a task, its automata and their camera. Its settings are fixed when it is made."""
+
+    def __init__(
+        self,
+        task: TaskSource,
+        count: int,
+        reward: str | None,
+        render_mode: str | None,
+        split: str,
+        conditions: dict[str, Any],
+    ) -> None:
+        self.task = build_task(task, **conditions)
+        self.render_mode = one_of("render_mode", render_mode, [None, *RENDER_MODES])
+        self.split = one_of("split", split, SPLITS)
+        self._weights = preset(reward)
+        self._world = pack(self.task)
+        self._automata = np.zeros(count, AUTOMATON)
+        self._camera: Camera | None = None
+        if render_mode is not None:
+            from tempo_env.render import camera
+
+            self._camera = camera.Camera(self.task, RENDER_FPS if render_mode == "human" else None)
+        self._bind()
+        self._settings = settings_of(task) | conditions | self.task.conditions.as_json()
+        self._settings |= {PER_EPISODE: self.task.conditions.presentations, "reward": reward}
+
+    def _bind(self) -> None:
+        """Set `_begin` and `_step` to kernels, with the arguments that never change filled in."""
+        raise NotImplementedError
+
+    def _as_action(self, action: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float32]:
+        try:
+            with np.errstate(over="ignore"):
+                array = np.asarray(action, FLOAT32, order="C")
+        except (TypeError, ValueError):
+            raise self._bad_action(shape, f"{action!r:.80}") from None
+        if array.shape != shape:
+            raise self._bad_action(shape, f"shape {array.shape}")
+        return array
+
+    def _bad_action(self, shape: tuple[int, ...], got: str) -> ValueError:
+        return ValueError(
+            f"action must be finite float32 numbers of shape {shape}: the predicted next reading, "
+            f"then {self.task.n_categories} category scores; got {got}"
+        )
+
+    def _film(self) -> "Camera":
+        if self._camera is None:
+            raise ValueError(
+                f"to render, make the env with render_mode set to one of {RENDER_MODES}"
+            )
+        return self._camera
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in self.__dict__.get("_settings", ()):
+                return self._settings[name]
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        settings = self.__dict__.get("_settings")
+        if settings and (name in settings or name in ("task", "split", "render_mode")):
+            raise AttributeError(
+                f"{name} is fixed when the env is made; make a new env to change it"
+            )
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in self.__dict__.items() if name not in ("_begin", "_step")
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._bind()

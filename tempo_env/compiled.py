@@ -1,0 +1,74 @@
+"""How Tempo's kernels are compiled and cached.
+
+Kernels are serial, so that forked workers survive. They keep NaN and infinity, and they never
+allocate: without reference counting, handing arrays to a helper costs nothing.
+"""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def inline(function: Function) -> Function:
+    """Make a function usable inside kernels. In Python it stays an ordinary function."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """Like `inline`, for code that is large or rarely run, and so better left as a call."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on its first call, and keep the machine code on disk.
+
+    numba only notices edits to the kernel's own file. Naming the cache entry after all that the
+    kernel reaches makes an edited helper or constant take effect too. Define helpers first.
+    """
+    sources: dict[str, None] = {}
+    _collect(function, sources, set())
+    function.__qualname__ += "_" + hashlib.sha256("".join(sources).encode()).hexdigest()[:12]
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder is writable
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def specialise(compiled: Any, *examples: Any) -> Callable[..., Any]:
+    """Return a kernel's entry point for arguments typed like `examples`.
+
+    It skips numba's dispatch, which costs more than a step of the world. Nothing checks the
+    arguments any more: they must match the examples in dtype, dimensions and contiguity.
+    """
+    return cast(Callable[..., Any], compiled.compile(tuple(map(numba.typeof, examples))))
+
+
+def _collect(value: Any, sources: dict[str, None], seen: set[Any]) -> None:
+    """Gather, in a stable order, the files and constants that `value` depends on."""
+    if isinstance(value, int | float | np.generic | np.dtype):
+        sources[repr(value)] = None
+        return
+    function = getattr(value, "__wrapped__", value)
+    if not inspect.isfunction(function) or function in seen:
+        return
+    seen.add(function)
+    sources[function.__module__ + _text(function.__code__.co_filename)] = None
+    named = [function.__globals__.get(name) for name in function.__code__.co_names]
+    for used in named + [cell.cell_contents for cell in function.__closure__ or ()]:
+        _collect(used, sources, seen)
+
+
+@cache
+def _text(filename: str) -> str:
+    return Path(filename).read_text(encoding="utf-8")

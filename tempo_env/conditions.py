@@ -1,0 +1,102 @@
+"""Noise and systematic variations, validated once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from tempo_env.checks import number, whole
+
+MAX_STEPS = 10_000_000
+MAX_PRESENTATIONS = 1_000_000
+MAX_LENGTH = 1e6
+
+# `fit` already uses `presentations` for its budget, so the condition has a longer name too.
+PER_EPISODE = "presentations_per_episode"
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How shapes are presented. A number is held as a range whose ends are equal.
+
+    Attributes:
+        steps: Choices of steps per lap.
+        phase: The start, as a fraction of the lap. None is a random multiple of 1/steps.
+        scale: Multiplies both shape and distance.
+        distance: From the wall's base or the object's centre.
+        size: An object's half-width. None is each object's own.
+        sensor_noise: The reading is multiplied by 1 + U(−p, p).
+        translation_noise: Each step's length is multiplied by 1 + U(−p, p).
+        presentations: Laps per episode.
+    """
+
+    steps: tuple[int, ...] = tuple(range(16, 129, 8))
+    phase: Range | None = None
+    scale: Range = (1.0, 1.0)
+    distance: Range = (2.5, 2.5)
+    size: Range | None = None
+    sensor_noise: float = 0.05
+    translation_noise: float = 0.05
+    presentations: int = 1
+
+    def updated(self, changes: Mapping[str, Any]) -> "Conditions":
+        """Return these conditions with `changes`, given as users write them."""
+        if PER_EPISODE in changes and "presentations" in changes:
+            raise ValueError(f"presentations and {PER_EPISODE} are one condition; give only one")
+        parsed = {
+            "presentations" if name == PER_EPISODE else name: _parse(name, value)
+            for name, value in changes.items()
+        }
+        return replace(self, **parsed)
+
+    def as_json(self) -> dict[str, Any]:
+        """The conditions as users write them; `updated` takes them back."""
+        written = {}
+        for name in NAMES:
+            value = getattr(self, name)
+            if isinstance(value, tuple):
+                value = value[0] if len(set(value)) == 1 else list(value)
+            written[name] = value
+        return written
+
+    @property
+    def longest(self) -> int:
+        """The most steps that an episode can have."""
+        return max(self.steps) * self.presentations
+
+
+NAMES = tuple(field.name for field in fields(Conditions))
+
+
+def _parse(name: str, value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if name in ("phase", "size") and value is None:
+        return None
+    if name == "steps":
+        choices = value if isinstance(value, list | tuple | range) else [value]
+        if not 0 < len(choices) <= MAX_STEPS:
+            raise ValueError(f"steps must be a whole number or a list of choices, got {value!r}")
+        return tuple(whole(name, choice, 1, MAX_STEPS) for choice in choices)
+    if name == "phase":
+        return _range(name, value, 1.0, above=False)
+    if name in ("scale", "distance", "size"):
+        return _range(name, value, MAX_LENGTH, above=True)
+    if name in ("sensor_noise", "translation_noise"):
+        return number(name, value, 0, 1)
+    if name in ("presentations", PER_EPISODE):
+        return whole(name, value, 1, MAX_PRESENTATIONS)
+    raise ValueError(f"unknown condition {name!r}; the conditions are {', '.join(NAMES)}")
+
+
+def _range(name: str, value: Any, limit: float, *, above: bool) -> Range:
+    ends = value if isinstance(value, list | tuple) else [value, value]
+    if len(ends) != 2:
+        raise ValueError(f"{name} must be a number or a range [low, high], got {value!r}")
+    low, high = (number(name, end, 0, limit, above=above) for end in ends)
+    if low > high:
+        raise ValueError(f"{name} must be a range [low, high] with low <= high, got {value!r}")
+    return low, high

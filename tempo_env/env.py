@@ -1,0 +1,146 @@
+"""The single Gymnasium environment."""
+
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tempo_env.automaton import begin, move, sense
+from tempo_env.base import (
+    DONE,
+    FLOAT32,
+    NEEDS_RESET,
+    NOT_FINITE,
+    RENDER_FPS,
+    RENDER_MODES,
+    Front,
+    all_finite,
+)
+from tempo_env.compiled import kernel, specialise
+from tempo_env.randomness import stream_key
+from tempo_env.registry import TaskSource
+from tempo_env.scoring import Weights, reward_of
+from tempo_env.world import World, pins
+
+Observation = NDArray[np.float32]
+
+
+@kernel
+def _begin(world: World, automata: Any, label: int, phase: float, observation: Any) -> None:
+    begin(world, automata[0], label, phase)
+    observation[0] = sense(world, automata[0])
+
+
+@kernel
+def _step(
+    world: World, automata: Any, weights: Weights, action: Any, observation: Any
+) -> tuple[int, float, bool, float, int, bool]:
+    automaton = automata[0]
+    if automaton.left == 0:
+        return NEEDS_RESET, 0.0, False, 0.0, 0, False
+    if not all_finite(action):
+        return NOT_FINITE, 0.0, False, 0.0, 0, False
+    label = automaton.label
+    last = move(world, automaton, 1.0)
+    target = observation[0] = sense(world, automaton)
+    reward = reward_of(weights, action, len(world.first_shape) - 1, target, label, last)
+    return DONE, reward, automaton.left == 0, target, label, last
+
+
+class TempoEnv(Front, gym.Env[Observation, Any]):
+    """An automaton passes a shape; the agent predicts its next reading and names the shape.
+
+    ## Spaces
+    The observation is the reading, in `Box(0, 1, (1,))`. The action, in `Box(-1, 1, (1 + K,))`, is
+    the predicted next reading and then K category scores. Finite values outside the box are scored
+    as given. `info` holds the right answers to the action just given, `target` and `label`, and
+    `last`, which is true on a presentation's last step.
+
+    ## Rewards
+    "joint" pays −(prediction − target)² − Σ(score − one-hot)², "prediction" its first term,
+    "category" 1 for the right category, "final" that on a presentation's last step, and None 0.
+
+    ## Start
+    `reset(seed=...)` starts a stream of episodes, and `reset()` goes on to its next one. `options`
+    can hold the episode's `label` (a number or a name) and `phase` fixed.
+
+    ## End
+    The episode terminates after `presentations` laps of `steps` actions each.
+
+    ## Arguments
+    `reward`, `render_mode`, `split` (which stream a seed names), and any condition.
+    """
+
+    metadata = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}
+
+    def __init__(
+        self,
+        task: TaskSource,
+        *,
+        reward: str | None = "joint",
+        render_mode: str | None = None,
+        split: str = "train",
+        **conditions: Any,
+    ) -> None:
+        super().__init__(task, 1, reward, render_mode, split, conditions)
+        self.observation_space = self.task.observation_space
+        self.action_space = self.task.action_space
+        self._action_shape = self.task.action_space.shape
+        self._seeded = False
+
+    def _bind(self) -> None:
+        state, row = (self._world, self._automata), np.empty(1, FLOAT32)
+        self._begin = partial(specialise(_begin, *state, 0, 0.0, row), *state)
+        self._step = partial(
+            specialise(_step, *state, self._weights, row, row), *state, self._weights
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        label, phase = pins(self.task, options)
+        if seed is not None or not self._seeded:
+            key = stream_key(self.np_random.integers(2**63) if seed is None else seed, self.split)
+            super().reset(seed=None if seed is None else int(seed))
+            self._automata["stream"], self._automata["episode"] = key, 0
+            self._seeded = True
+        observation = np.empty(1, FLOAT32)
+        self._begin(label, phase, observation)
+        if self._camera is not None:
+            self._camera.record(self._automata, observation[None])
+        return observation, {}
+
+    def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        if not (
+            type(action) is np.ndarray
+            and action.dtype is FLOAT32
+            and action.shape == self._action_shape
+            and action.strides == (4,)
+        ):
+            action = self._as_action(action, self._action_shape)
+        observation = np.empty(1, FLOAT32)
+        status, reward, terminated, target, label, last = self._step(action, observation)
+        if status:
+            if status == NOT_FINITE:
+                raise self._bad_action(self._action_shape, str(action))
+            raise gym.error.ResetNeeded(
+                "call reset() before the first step() and after each episode"
+            )
+        if self._camera is not None:
+            self._camera.record(self._automata, observation[None], action[None])
+        return (
+            observation,
+            reward,
+            terminated,
+            False,
+            {"target": target, "label": label, "last": last},
+        )
+
+    def render(self) -> Any:
+        return self._film().render(0)
+
+    def close(self) -> None:
+        if self._camera is not None:
+            self._camera.close()

@@ -1,0 +1,41 @@
+"""A counter-based generator (SplitMix64), so that an episode is a pure function of its key."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from tempo_env.checks import one_of, whole
+from tempo_env.compiled import inline
+
+SPLITS = ("train", "validation", "test")
+
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+
+
+def stream_key(seed: int, split: str) -> int:
+    """The key of a stream of episodes. Other seeds and other splits give unrelated streams."""
+    name = f"{one_of('split', split, SPLITS)}:{whole('seed', seed, 0)}"
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little")
+
+
+@inline
+def random_bits(key: Any, counter: Any) -> Any:
+    """The 64 bits at place `counter` in the sequence of `key`."""
+    bits = key + (np.uint64(counter) + np.uint64(1)) * _STRIDE
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inline
+def uniform(key: Any, counter: Any) -> Any:
+    """A draw from U[0, 1)."""
+    return np.int64(random_bits(key, counter) >> np.uint64(11)) * 2.0**-53
+
+
+@inline
+def two_jitters(key: Any, counter: Any) -> tuple[Any, Any]:
+    """Two independent draws from U[−1, 1), for the price of one."""
+    bits = random_bits(key, counter)
+    return np.int32(bits) * 2.0**-31, np.int32(bits >> np.uint64(32)) * 2.0**-31

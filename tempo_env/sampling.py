@@ -1,0 +1,156 @@
+"""Whole episodes as arrays, for supervised training and for scoring."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tempo_env.automaton import AUTOMATON, begin, draw_presentation, move, sense
+from tempo_env.checks import fits_in_memory, whole
+from tempo_env.compiled import kernel
+from tempo_env.randomness import stream_key
+from tempo_env.registry import TaskLike, get_task
+from tempo_env.task import Task
+from tempo_env.world import SENSOR_RANGE, World, pack, pins
+
+DRAW = np.dtype(
+    [(name, "i4") for name in ("label", "shape", "steps")]
+    + [(name, "f4") for name in ("phase", "scale", "distance", "size")]
+)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Episodes padded to the longest. Step t sees `readings[:, t]` and must predict the next.
+
+    Attributes:
+        readings: (n, longest + 1) float32, 0 past an episode's last target.
+        labels: (n, longest) int64, −1 past an episode's end.
+        lengths: (n,) steps in each episode.
+        draws: (n, presentations) records of what was drawn: `label`, `shape`, `steps`, `phase`,
+            `scale`, `distance` and `size` (1 for walls).
+    """
+
+    readings: NDArray[np.float32]
+    labels: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+    draws: NDArray[np.void]
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, episodes: slice | NDArray[Any] | list[int]) -> "Batch":
+        """Some of the episodes, padded to the longest of them."""
+        lengths = self.lengths[episodes]
+        if lengths.ndim != 1:
+            raise TypeError(f"index a Batch with a slice or a list of episodes, got {episodes!r}")
+        longest = lengths.max(initial=0)
+        readings, labels = self.readings[episodes, : longest + 1], self.labels[episodes, :longest]
+        return Batch(readings, labels, lengths, self.draws[episodes])
+
+    @cached_property
+    def last(self) -> NDArray[np.bool_]:
+        """(n, longest), true on each presentation's last step."""
+        last = np.zeros(self.labels.shape, bool)
+        np.put_along_axis(last, np.cumsum(self.draws["steps"], axis=1) - 1, True, axis=1)
+        return last
+
+
+@kernel
+def _draw(world: World, automata: Any, label: int, phase: float, draws: Any, lengths: Any) -> None:
+    automaton = automata[0]
+    automaton.pinned_label, automaton.pinned_phase = label, phase
+    for episode in range(len(draws)):
+        automaton.episode += 1
+        for presentation in range(draws.shape[1]):
+            draw_presentation(world, automaton, presentation)
+            draw = draws[episode, presentation]
+            draw.label, draw.shape, draw.steps = automaton.label, automaton.shape, automaton.steps
+            draw.phase = automaton.position * automaton.step_length
+            draw.scale, draw.distance = automaton.gain * SENSOR_RANGE, automaton.distance
+            draw.size = automaton.stretch * world.shapes[automaton.shape].size
+            lengths[episode] += automaton.steps
+    automaton.episode -= len(draws)
+
+
+@kernel
+def _run(world: World, automata: Any, label: int, phase: float, readings: Any, labels: Any) -> None:
+    automaton = automata[0]
+    for episode in range(len(readings)):
+        begin(world, automaton, label, phase)
+        readings[episode, 0] = sense(world, automaton)
+        t = np.uint64(0)
+        while automaton.left > 0:
+            labels[episode, t] = automaton.label
+            t += np.uint64(1)
+            move(world, automaton, 1.0)
+            readings[episode, t] = sense(world, automaton)
+        readings[episode, t + np.uint64(1) :] = 0
+        labels[episode, t:] = -1
+
+
+class Stream:
+    """The endless sequence of episodes that a task, a seed and a split name."""
+
+    def __init__(
+        self,
+        task: Task,
+        seed: int | None,
+        split: str = "train",
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.task = task
+        self._world, self._pins = pack(task), pins(task, options)
+        self._automata = np.zeros(1, AUTOMATON)
+        seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
+        self._automata["stream"] = stream_key(seed, split)
+
+    def take(self, episodes: int) -> Batch:
+        """The next `episodes` episodes."""
+        episodes, conditions = whole("episodes", episodes), self.task.conditions
+        size = episodes * (12 * conditions.longest + DRAW.itemsize * conditions.presentations + 12)
+        request = f"episodes={episodes:,} of up to {conditions.longest:,} steps"
+        fits_in_memory(request, size, "ask for fewer or shorter episodes at a time")
+        draws = np.empty((episodes, conditions.presentations), DRAW)
+        lengths = np.zeros(episodes, np.int64)
+        _draw(self._world, self._automata, *self._pins, draws, lengths)
+        readings = np.empty((episodes, lengths.max() + 1), np.float32)
+        labels = np.empty((episodes, readings.shape[1] - 1), np.int64)
+        _run(self._world, self._automata, *self._pins, readings, labels)
+        return Batch(readings, labels, lengths, draws)
+
+    def chunks(self, episodes: int, multiple: int = 1, steps: int = 2**17) -> Iterator[Batch]:
+        """The next `episodes` episodes, about `steps` steps and a `multiple` of episodes at a time."""
+        size = multiple * max(1, steps // (multiple * self.task.conditions.longest))
+        for done in range(0, episodes, size):
+            yield self.take(min(size, episodes - done))
+
+
+def sample(
+    env: TaskLike,
+    episodes: int,
+    *,
+    seed: int | None = None,
+    split: str = "train",
+    options: Mapping[str, Any] | None = None,
+    **conditions: Any,
+) -> Batch:
+    """The first episodes that a single env gives after `reset(seed=seed)`, as arrays.
+
+    Args:
+        env: An env id, an env or a `Task`.
+        episodes: How many.
+        seed: None draws fresh episodes.
+        split: "train", "validation" or "test": unrelated streams. `evaluate` scores on "test".
+        options: As in `reset`, for every episode.
+        **conditions: As in `gym.make`.
+
+    Example:
+        >>> batch = sample("TempoWall-v0", 3, seed=0, steps=16)
+        >>> batch.readings.shape, batch.labels.shape, batch.lengths.tolist()
+        ((3, 17), (3, 16), [16, 16, 16])
+    """
+    return Stream(get_task(env, **conditions), seed, split, options).take(episodes)

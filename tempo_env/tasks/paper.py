@@ -1,0 +1,25 @@
+"""The two tasks of Zappacosta, Nolfi and Baldassarre (2007)."""
+
+from functools import cache
+
+from tempo_env.shapes import Object, Wall
+from tempo_env.task import Task
+
+
+@cache
+def wall() -> Task:
+    """High or low humps, between hollows that look the same."""
+    heights = {"high humps": 1.6, "low humps": 0.8}
+    return Task({name: Wall.from_levels([0, top] * 4, widths=2) for name, top in heights.items()})
+
+
+@cache
+def objects() -> Task:
+    """A square, a thick cross or a thin cross."""
+    return Task(
+        {
+            "square": Object.cross(ratio=1, size=0.95),
+            "thick cross": Object.cross(ratio=0.70, size=1.13),
+            "thin cross": Object.cross(ratio=0.41, size=1.35),
+        }
+    )
