@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from tempo_env.automaton import AUTOMATON
 from tempo_env.checks import one_of
-from tempo_env.compiled import inline
 from tempo_env.conditions import PER_EPISODE
 from tempo_env.randomness import SPLITS
 from tempo_env.registry import TaskSource, build_task, settings_of
@@ -24,14 +23,6 @@ RENDER_FPS = 20
 DONE, NOT_FINITE, NEEDS_RESET = 0, 1, 2
 
 FLOAT32 = np.dtype(np.float32)
-
-
-@inline
-def all_finite(values: Any) -> bool:
-    finite = True
-    for i in range(len(values)):
-        finite &= abs(values[i]) < np.float32(np.inf)
-    return finite
 
 
 class Front:

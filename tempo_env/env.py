@@ -16,12 +16,11 @@ from tempo_env.base import (
     RENDER_FPS,
     RENDER_MODES,
     Front,
-    all_finite,
 )
 from tempo_env.compiled import kernel, specialise
 from tempo_env.randomness import stream_key
 from tempo_env.registry import TaskSource
-from tempo_env.scoring import Weights, reward_of
+from tempo_env.scoring import Weights, all_finite, reward_of
 from tempo_env.world import World, pins
 
 Observation = NDArray[np.float32]

@@ -31,6 +31,14 @@ def preset(name: str | None) -> Weights:
 
 
 @inline
+def all_finite(values: Any) -> bool:
+    finite = True
+    for i in range(len(values)):
+        finite &= abs(values[i]) < np.float32(np.inf)
+    return finite
+
+
+@inline
 def squared_error(prediction: Any, target: Any) -> Any:
     error = np.float64(prediction) - np.float64(target)
     return error * error
@@ -79,11 +87,3 @@ def add_rewards(
     for i in range(len(actions)):
         if scored[i]:
             rewards[i] += reward_of(weights, actions[i], categories, targets[i], labels[i], last[i])
-
-
-@kernel
-def judge(actions: Any, categories: int, targets: Any, errors: Any, chosen: Any) -> None:
-    """Fill in each action's squared prediction error and chosen category."""
-    for i in range(len(actions)):
-        errors[i] = squared_error(actions[i, 0], targets[i])
-        chosen[i] = category_of(actions[i], categories)

@@ -1,0 +1,85 @@
+"""What can be done without memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tempo_env.checks import whole
+from tempo_models.model import Matrix, Model, Tensors
+from tempo_models.training.course import Course
+
+
+@dataclass(kw_only=True, eq=False)
+class Copy(Model):
+    """Repeats the reading, and gives every category the same score."""
+
+    name, learns = "copy", False
+
+    def _fit(self, course: Course) -> None:
+        """The record holds all that it needs: the number of categories."""
+
+    def _advance(
+        self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        categories = len(self.label_names)
+        actions = np.full((*readings.shape, 1 + categories), 1 / categories, np.float32)
+        actions[..., 0] = readings
+        return actions, np.zeros((len(readings), 0), np.float32)
+
+
+@dataclass(kw_only=True, eq=False)
+class Memoryless(Model):
+    """A table, by the current reading, of the mean change and of each category's share.
+
+    Attributes:
+        bins: Equal bins between 0 and 1. Readings of exactly 0 and 1 get a bin each besides.
+    """
+
+    name = "memoryless"
+    grid = [{}, {"bins": 128}]
+
+    bins: int = 512
+
+    def _check_settings(self) -> None:
+        self.bins = whole("bins", self.bins, 1, 100_000)
+
+    def _bin(self, readings: np.ndarray) -> np.ndarray:
+        return np.ceil(readings.clip(0, 1) * np.float32(self.bins)).astype(np.intp) + (
+            readings >= 1
+        )
+
+    def _fit(self, course: Course) -> None:
+        size, categories = self.bins + 2, course.task.n_categories
+        changes, counts = np.zeros(size), np.zeros(size * categories)
+        for batch in course.batches():
+            inside = batch.labels >= 0
+            bins = self._bin(batch.readings[:, :-1][inside])
+            changes += np.bincount(bins, np.diff(batch.readings)[inside], size)
+            counts += np.bincount(bins * categories + batch.labels[inside], minlength=len(counts))
+            if course.check_is_due():
+                sums = np.column_stack([changes, counts.reshape(size, categories)])
+                seen = sums[:, 1:].sum(axis=1)
+                filled = np.flatnonzero(seen)
+                means = (sums[filled] / seen[filled, None]).T
+                table = [np.interp(np.arange(size), filled, column) for column in means]
+                self._table = np.column_stack(table).astype(np.float32)
+                course.validate(self.run)
+
+    def _advance(
+        self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        actions = self._table[self._bin(readings)]
+        actions[..., 0] += readings
+        return actions, np.zeros((len(readings), 0), np.float32)
+
+    def weights(self) -> dict[str, Matrix]:
+        columns = ["change", *(f"score {name}" for name in self.label_names)]
+        return {
+            "table": Matrix(self._table, [f"bin {i}" for i in range(len(self._table))], columns)
+        }
+
+    def _tensors(self) -> Tensors:
+        return {"table": self._table}
+
+    def _restore(self, tensors: Tensors) -> None:
+        self._table = tensors["table"]

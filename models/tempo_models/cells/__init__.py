@@ -1,0 +1,1 @@
+"""One file a cell: its equations, their derivative and its first weights."""

@@ -1,0 +1,29 @@
+"""Elman's network: h = Φ(σ·z), where Φ is the logistic function and σ the temperature."""
+
+from typing import Any
+
+import numpy as np
+
+from tempo_env.compiled import inline
+from tempo_models.engine.cell import Cell, Start
+from tempo_models.engine.lanes import logistic
+
+
+@inline
+def forward(z: Any, memory: Any, own: Any, temperature: float) -> Any:
+    return (logistic(temperature * z[0]),)
+
+
+@inline
+def backward(values: Any, memory: Any, own: Any, temperature: float, d_hidden: Any, _: Any) -> Any:
+    (hidden,) = values
+    return (d_hidden * temperature * hidden * (1 - hidden),), 0, 0
+
+
+def start(generator: np.random.Generator, inputs: int, units: int) -> Start:
+    # Φ has slope 1/4 at the middle of its range, and the bias puts the units there.
+    recurrent = 2 * np.eye(units) + generator.normal(0, 1 / units**0.5, (units, units))
+    return Start(generator.normal(0, 1, (units, inputs)), -recurrent.sum(axis=1) / 2, recurrent)
+
+
+CELL = Cell(("sum",), ("hidden",), 1, forward, backward, start)

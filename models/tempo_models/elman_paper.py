@@ -1,0 +1,88 @@
+"""The network of the 2007 paper, trained as it was there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tempo_env.checks import number, one_of, whole
+from tempo_env.registry import TaskLike, get_task
+from tempo_models.cells import elman
+from tempo_models.compiled_model import CompiledModel
+from tempo_models.engine.cell import Cell
+from tempo_models.engine.lanes import LANES
+from tempo_models.engine.scan import Weights
+from tempo_models.progress import Report, reporting
+from tempo_models.scaling import PAPER, Scaling
+from tempo_models.training.course import Course
+from tempo_models.training.online import OnlineLearner
+
+
+@dataclass(kw_only=True, eq=False)
+class PaperElman(CompiledModel):
+    """An Elman network with logistic outputs that sees the raw reading and learns after each step.
+
+    Attributes:
+        hidden_size: None gives one unit per category: 2 on the wall and 3 on the objects.
+        objective: "both", or "category" to leave the prediction untrained.
+    """
+
+    name, default_presentations, output_kind = "elman-paper", 1_000_000, PAPER
+    grid = [{}, {"learning_rate": 0.05}]
+
+    hidden_size: int | None = None
+    learning_rate: float = 0.005
+    temperature: float = 1.0
+    objective: str = "both"
+
+    def _check_settings(self) -> None:
+        if self.hidden_size is not None:
+            self.hidden_size = whole("hidden_size", self.hidden_size, 1, 1024)
+        self.learning_rate = number("learning_rate", self.learning_rate, 0, above=True)
+        self.temperature = number("temperature", self.temperature, 0, above=True)
+        one_of("objective", self.objective, ("both", "category"))
+
+    def _cell(self) -> tuple[Cell, float]:
+        return elman.CELL, self.temperature
+
+    def _fit(self, course: Course) -> None:
+        self._train([self], [course])
+
+    def fit_seeds(
+        self,
+        env: TaskLike,
+        seeds: Sequence[int],
+        presentations: int | None = None,
+        *,
+        progress: bool | Report = True,
+        **conditions: Any,
+    ) -> list[Self]:
+        """The models that `fit` gives for each seed, trained side by side and so several times faster."""
+        task = get_task(env, **conditions)
+        budget = self._budget(presentations)
+        models = [replace(self) for _ in seeds]
+        with reporting(progress, self.name, budget * len(seeds)) as report:
+            courses = [Course(task, budget, whole("seed", seed, 0), report) for seed in seeds]
+            for model, course in zip(models, courses, strict=True):
+                model._enrol(course, env, conditions)
+            for first in range(0, len(models), LANES):
+                self._train(models[first : first + LANES], courses[first : first + LANES])
+        return models
+
+    def _train(self, models: Sequence["PaperElman"], courses: Sequence[Course]) -> None:
+        categories = courses[0].task.n_categories
+        units = self.hidden_size or categories
+        for model, course in zip(models, courses, strict=True):
+            generator = course.generator()
+            shapes = (units, units + 2), (1 + categories, units + 1)
+            sums, readout = (generator.uniform(-0.5, 0.5, shape) for shape in shapes)
+            model._install(Weights(sums, readout, np.zeros(units)), Scaling())
+        networks = [model._network.weights for model in models]
+        predicts = self.objective == "both"
+        learner = OnlineLearner(networks, self.learning_rate, self.temperature, predicts=predicts)
+        for batches in zip(*(course.batches() for course in courses), strict=True):
+            learner.learn(batches)
+            for model, course in zip(models, courses, strict=True):
+                if course.check_is_due():
+                    course.validate(model.run)

@@ -1,0 +1,1 @@
+"""The compiled machinery under the recurrent models: vector lanes, products and the scan."""

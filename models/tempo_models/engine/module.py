@@ -1,0 +1,91 @@
+"""The scan as a torch module."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from tempo_models.engine.cell import Cell
+from tempo_models.engine.runs import Scan
+from tempo_models.engine.scan import Weights
+
+
+class _ScanFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, scan: Scan, lengths: Any, inputs: Tensor, state: Tensor | None, *weights: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        first = None if state is None else state.numpy()
+        run = scan.forward(inputs.numpy(), first, lengths, keep=True)
+        ctx.scan, ctx.run = scan, run
+        ctx.save_for_backward(*weights)
+        ctx.set_materialize_grads(False)
+        return torch.from_numpy(run.outputs), torch.from_numpy(run.state)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_outputs: Tensor | None, d_last: Tensor | None) -> Any:
+        _ = ctx.saved_tensors  # raises if the weights were changed since the forward pass
+        by_inputs, by_state = ctx.needs_input_grad[2:4]
+        unused = np.zeros_like(ctx.run.state) if by_state else None
+        d_weights, d_inputs, d_first = ctx.scan.backward(
+            ctx.run,
+            np.zeros_like(ctx.run.outputs) if d_outputs is None else d_outputs.numpy(),
+            unused if d_last is None else d_last.numpy(),
+            by_inputs=by_inputs,
+        )
+        pairs = zip((d_inputs, d_first, *d_weights), ctx.needs_input_grad[2:], strict=True)
+        return None, None, *(torch.from_numpy(d) if needed else None for d, needed in pairs)
+
+
+class ScanModule(nn.Module):
+    """A recurrent layer with a linear readout, for float32 on the CPU.
+
+    `forward` maps (batch, time, n_inputs) to (batch, time, n_outputs). `unroll` also takes and
+    returns the state, and skips the steps past each episode's length.
+    """
+
+    def __init__(
+        self, cell: Cell, n_inputs: int, n_outputs: int, hidden_size: int, constant: float = 1.0
+    ) -> None:
+        super().__init__()
+        assert cell.start is not None, "this cell cannot be trained through time"
+        self.cell, self.constant = cell, float(constant)
+        generator = np.random.default_rng(torch.randint(2**62, ()).item())
+        start = cell.start(generator, n_inputs, hidden_size)
+        readout = generator.uniform(-1, 1, (n_outputs, 1 + hidden_size)) / hidden_size**0.5
+        own = np.zeros(hidden_size) if start.own is None else start.own
+        self.sums = _parameter(np.column_stack([start.input, start.bias, start.recurrent]))
+        self.readout = _parameter(readout * 0.1)
+        self.own = _parameter(own).requires_grad_(cell.own is not None)
+
+    def scan(self) -> Scan:
+        """The same network for NumPy arrays. It shares the weights' memory."""
+        parts = (self.sums, self.readout, self.own)
+        if any(p.dtype != torch.float32 or not p.is_cpu or not p.is_contiguous() for p in parts):
+            raise ValueError("a compiled cell needs contiguous float32 weights on the CPU")
+        return Scan(self.cell, Weights(*(part.detach().numpy() for part in parts)), self.constant)
+
+    def share(self, weights: Weights) -> "ScanModule":
+        """Use these arrays as the parameters, without copying them."""
+        for name, values in weights._asdict().items():
+            getattr(self, name).data = torch.from_numpy(values)
+        return self
+
+    def unroll(
+        self, inputs: Tensor, state: Tensor | None = None, lengths: Any = None
+    ) -> tuple[Tensor, Tensor]:
+        """Outputs, and the (batch, carried, units) state at each episode's end."""
+        outputs, state = _ScanFunction.apply(
+            self.scan(), lengths, inputs, state, self.sums, self.readout, self.own
+        )
+        return outputs, state
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.unroll(inputs)[0]
+
+
+def _parameter(values: np.ndarray) -> nn.Parameter:
+    return nn.Parameter(torch.from_numpy(np.ascontiguousarray(values, np.float32)))

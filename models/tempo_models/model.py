@@ -1,0 +1,262 @@
+"""What the zoo's agents share: fitting, stepping, running whole sequences, and saving."""
+
+import os
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tempo_env.checks import whole
+from tempo_env.compiled import kernel
+from tempo_env.registry import TaskLike, get_task
+from tempo_env.scoring import all_finite
+from tempo_env.task import Task
+from tempo_models import storage
+from tempo_models.progress import Report, reporting
+from tempo_models.training.course import Course
+
+Tensors = dict[str, np.ndarray]
+
+
+class Matrix(NamedTuple):
+    """Weights from `columns` to `rows`. `values` is a view: writing to it changes the model."""
+
+    values: np.ndarray
+    rows: list[str]
+    columns: list[str]
+
+
+@kernel
+def _finite(values: Any) -> bool:
+    return all_finite(values)
+
+
+@dataclass(kw_only=True, eq=False)
+class Model:
+    """A zoo agent. Its dataclass fields are its settings.
+
+    A subclass implements `_fit`, `_advance`, `_tensors` and `_restore`. Its state is an array with a
+    row for each episode, and a row of zeros is the state at an episode's start.
+    """
+
+    name: ClassVar[str]
+    learns: ClassVar[bool] = True  # if not, `fit` only tells it the task
+    default_presentations: ClassVar[int] = 100_000
+    grid: ClassVar[list[dict[str, Any]]] = [{}]  # the settings that a tuned suite chooses among
+
+    def __post_init__(self) -> None:
+        self._record: dict[str, Any] | None = None
+        self._check_settings()
+
+    def _check_settings(self) -> None:
+        """Raise if a setting is not allowed."""
+
+    def _fit(self, course: Course) -> None:
+        raise NotImplementedError
+
+    def _advance(
+        self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Actions for (n, time) readings, and a new state: each episode's at its own length."""
+        raise NotImplementedError
+
+    def _step(
+        self, readings: np.ndarray, state: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        actions, state = self._advance(readings, state, None)
+        return actions[:, 0], state
+
+    def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:
+        return {}
+
+    def _tensors(self) -> Tensors:
+        return {}
+
+    def _restore(self, tensors: Tensors) -> None:
+        """Become the model that gave these `_tensors`."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """How the model was fitted: `settings`, `task`, `presentations`, `seed` and `history`."""
+        if self._record is None:
+            raise ValueError(f"this {self.name} model is not fitted; call fit(env) first")
+        return self._record
+
+    @property
+    def label_names(self) -> list[str]:
+        return list(self.record["task"]["label_names"])
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        """The learning curve: scores on validation episodes, by presentations seen."""
+        return list(self.record["history"])
+
+    @property
+    def n_parameters(self) -> int:
+        """How many numbers training sets."""
+        return sum(matrix.values.size for matrix in self.weights().values())
+
+    def fit(
+        self,
+        env: TaskLike,
+        presentations: int | None = None,
+        seed: int = 0,
+        *,
+        progress: bool | Report = True,
+        **conditions: Any,
+    ) -> Self:
+        """Train afresh. If that fails, the model stays as it was.
+
+        Args:
+            env: An env id, an env or a `Task`.
+            presentations: The budget, in laps. The condition of that name is
+                `presentations_per_episode` here.
+            seed: Sets the first weights and the episodes.
+            progress: Whether to draw a bar; or a function to call with each number of laps done.
+            **conditions: As in `gym.make`.
+        """
+        task = get_task(env, **conditions)
+        budget, seed = self._budget(presentations), whole("seed", seed, 0)
+        fresh = replace(self)
+        with reporting(progress if self.learns else False, self.name, budget) as report:
+            course = Course(task, budget, seed, report)
+            fresh._enrol(course, env, conditions)
+            fresh._fit(course)
+        self.__dict__ = fresh.__dict__
+        return self
+
+    def _budget(self, presentations: int | None) -> int:
+        return (
+            self.default_presentations
+            if presentations is None
+            else whole("presentations", presentations)
+        )
+
+    def _enrol(self, course: Course, env: TaskLike, conditions: dict[str, Any]) -> None:
+        task = course.task
+        described = {
+            "env": env if isinstance(env, str) else None,
+            "conditions": conditions | task.conditions.as_json(),
+            "label_names": list(task.label_names),
+            "digest": task.digest,
+        }
+        described["conditions"].pop("presentations_per_episode", None)  # type: ignore[union-attr]
+        self._record = {
+            "model": self.name, "settings": self.settings, "task": described,
+            "presentations": course.presentations, "seed": course.seed, "history": course.history,
+        }  # fmt: skip
+
+    def for_task(self, task: Task) -> Self:
+        """This model, if its answers mean what the task's labels do; otherwise an error."""
+        if not self.learns:
+            return replace(self).fit(task)
+        names, wanted = self.label_names, list(task.label_names)
+        if len(names) != len(wanted):
+            raise ValueError(
+                f"this {self.name} model was fitted on {len(names)} categories {names}, "
+                f"but the task has {len(wanted)}: {wanted}"
+            )
+        if any(name in wanted and wanted.index(name) != i for i, name in enumerate(names)):
+            raise ValueError(
+                f"this {self.name} model numbers its labels as {names}, but the task as {wanted}; "
+                "list the task's labels in the model's order"
+            )
+        return self
+
+    def predict(
+        self,
+        observation: ArrayLike,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[np.ndarray, Any]:
+        """One step, for one observation or a batch. See `Agent`."""
+        observation = np.asarray(observation, np.float32)
+        if observation.shape[-1:] != (1,) or observation.ndim > 2:
+            raise ValueError(f"observation must have shape (1,) or (n, 1), got {observation.shape}")
+        readings = self._checked(observation.reshape(-1, 1), "observation")
+        if state is not None:
+            if type(state) is not np.ndarray or state.shape[:1] != readings.shape[:1]:
+                raise ValueError(
+                    f"state must be None or what predict returned for {len(readings)} observations"
+                )
+            if episode_start is not None and np.count_nonzero(episode_start):
+                if np.size(episode_start) not in (1, len(state)):
+                    raise ValueError(
+                        f"episode_start must be {len(state)} flags, got {episode_start}"
+                    )
+                state = state.copy()
+                state[np.resize(np.asarray(episode_start, bool), len(state))] = 0
+        actions, state = self._step(readings, state)
+        return (actions if observation.ndim == 2 else actions[0]), state
+
+    def run(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
+        """The (n, time, 1 + K) actions that stepping `predict` through (n, time) readings gives.
+
+        With `lengths`, what lies past an episode's length is not computed and means nothing.
+        """
+        readings, lengths = self._sequences(readings, lengths)
+        return self._advance(readings, None, lengths)[0]
+
+    def states(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> Tensors:
+        """Named (n, time, units) activity: "hidden", and any gates and cell states."""
+        return self._states(*self._sequences(readings, lengths))
+
+    def weights(self) -> dict[str, Matrix]:
+        """The named weight matrices."""
+        return {}
+
+    def generate(
+        self, readings: ArrayLike, steps: int, lengths: ArrayLike | None = None
+    ) -> np.ndarray:
+        """See (n, time) readings, then run in closed loop: each prediction is the next input.
+
+        Returns the (n, steps) readings that the model expects to follow. A prediction is held to
+        the sensor's range, [0, 1], as it is fed back.
+        """
+        readings, lengths = self._sequences(readings, lengths)
+        actions, state = self._advance(readings, None, lengths)
+        generated = np.empty((len(readings), whole("steps", steps)), np.float32)
+        generated[:, 0] = actions[
+            np.arange(len(readings)), -1 if lengths is None else lengths - 1, 0
+        ]
+        for t in range(1, generated.shape[1]):
+            actions, state = self._feed_back(generated[:, t - 1 : t].clip(0, 1), state)
+            generated[:, t] = actions[:, 0]
+        return generated
+
+    def _feed_back(
+        self, predictions: np.ndarray, state: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._step(predictions, state)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a safetensors file that `tempo_models.load` reads."""
+        storage.write(path, self.record, self._tensors())
+
+    def _checked(self, readings: np.ndarray, name: str) -> np.ndarray:
+        self.record  # noqa: B018  (raises if not fitted)
+        if not _finite(readings.ravel()):
+            raise ValueError(f"{name} must be finite, got {readings[~np.isfinite(readings)][0]}")
+        return readings
+
+    def _sequences(
+        self, readings: ArrayLike, lengths: ArrayLike | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        array = np.array(readings, np.float32, order="C")
+        if array.ndim != 2 or array.size == 0:
+            raise ValueError(f"readings must have shape (episodes, time), got {array.shape}")
+        if lengths is None:
+            return self._checked(array, "readings"), None
+        steps = np.array(lengths, np.int64)
+        if steps.shape != array.shape[:1] or steps.min() < 1 or steps.max() > array.shape[1]:
+            raise ValueError(
+                f"lengths must be {len(array)} numbers from 1 to {array.shape[1]}, got {steps}"
+            )
+        array[np.arange(array.shape[1]) >= steps[:, None]] = 0
+        return self._checked(array, "readings"), steps

@@ -1,0 +1,201 @@
+"""Any causal torch module as an agent that trains exactly as the zoo does."""
+
+import inspect
+import json
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tempo_models.causality import check_causal
+from tempo_models.model import Matrix, Tensors
+from tempo_models.scaling import LOGITS, Scaling
+from tempo_models.training.course import Course
+from tempo_models.training.settings import TrainedThroughTime
+from tempo_models.training.through_time import seeded, train
+
+STEPS_AT_ONCE = 2**13  # when running; attention over a large batch would not fit in memory
+
+
+@dataclass(kw_only=True, eq=False)
+class TorchModel(TrainedThroughTime):
+    """A module that maps whole sequences, so its state is the readings so far.
+
+    A row of the state holds how many readings there are, and then the readings.
+    """
+
+    learning_rate: float = 0.01
+    device: str = "cpu"
+
+    grid = [{}, {"learning_rate": 0.003}]
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self.device = str(self.device)
+        try:
+            torch.empty(0, device=self.device)
+        except (RuntimeError, AssertionError) as error:
+            raise ValueError(f"device {self.device!r} cannot be used here: {error}") from None
+
+    def _new_module(self, n_outputs: int) -> nn.Module:
+        raise NotImplementedError
+
+    def _build(self, scaling: Scaling) -> None:
+        self.module = self._new_module(1 + len(self.label_names)).to(self.device).eval()
+        self.scaling = scaling
+        self.record["scaling"] = scaling._asdict()
+        self.record["settings"].pop("device", None)  # a saved model opens on any machine
+        with torch.no_grad():  # checks the shape, and makes lazy layers create their weights
+            self._forward(torch.zeros(2, 5, 1))
+
+    def _forward(self, inputs: Tensor) -> Tensor:
+        outputs = self.module(inputs.to(self.device))
+        expected = (*inputs.shape[:2], 1 + len(self.label_names))
+        if not isinstance(outputs, Tensor) or outputs.shape != expected:
+            got = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
+            raise ValueError(
+                f"{type(self.module).__name__}.forward must map (batch, time, n_inputs) to one "
+                f"tensor (batch, time, n_outputs), here {expected}, but returned {got}"
+            )
+        return outputs.float()
+
+    def _fit(self, course: Course) -> None:
+        preview = course.preview()
+        longest = preview[np.argsort(-preview.lengths, kind="stable")]
+        with seeded(course.seed, self.device):
+            self._build(Scaling.of(preview))
+            probe = torch.from_numpy(self.scaling.inputs(longest.readings[:, :1024])).to(
+                self.device
+            )
+            check_causal(self.module, probe, "before training")
+            train(self, self.module, lambda x, *_: (self._forward(x), None), self.scaling, course)
+            check_causal(self.module, probe, "after training", thorough=True)
+
+    def _outputs(self, readings: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """One pass over each sequence, with those of like length together."""
+        inputs = self.scaling.inputs(readings)
+        outputs = np.zeros((*readings.shape, 1 + len(self.label_names)), np.float32)
+        order = np.argsort(-lengths, kind="stable")
+        with torch.no_grad():
+            while len(order):
+                steps = lengths[order[0]]
+                rows, order = np.split(order, [max(1, STEPS_AT_ONCE // steps)])
+                result = self._forward(torch.from_numpy(inputs[rows, :steps]))
+                outputs[rows, :steps] = result.numpy(force=True)
+        return outputs
+
+    def _advance(
+        self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        count, steps = readings.shape
+        state = np.zeros((count, 1), np.float32) if state is None else state
+        seen = state[:, 0].astype(np.int64)
+        total = seen + (steps if lengths is None else lengths)
+        history = np.pad(state[:, 1 : 1 + seen.max()], ((0, 0), (0, steps)))
+        new = np.arange(count)[:, None], seen[:, None] + np.arange(steps)
+        history[new] = readings
+        outputs = self._outputs(history, total)[new]
+        state = np.column_stack([total.astype(np.float32), history])
+        return self.scaling.actions(readings, outputs, lengths, LOGITS), state
+
+    def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:
+        """What the module's own `states(inputs)` gives, or else each child's output.
+
+        "hidden" is then the input of the child that runs last.
+        """
+        inputs = torch.from_numpy(self.scaling.inputs(readings)).to(self.device)
+        with torch.no_grad():
+            own = getattr(self.module, "states", None)
+            found = own(inputs) if callable(own) else _watch(self.module, inputs)
+        return {name: values.float().numpy(force=True) for name, values in found.items()}
+
+    def weights(self) -> dict[str, Matrix]:
+        """Each parameter by its torch name, as a matrix. On the CPU these are views."""
+        matrices = {}
+        for name, parameter in self.module.named_parameters():
+            values = np.atleast_1d(parameter.numpy(force=True))
+            values = values.reshape(len(values), -1)
+            matrices[name] = Matrix(values, *([str(i) for i in range(n)] for n in values.shape))
+        return matrices
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(p.numel() for p in self.module.parameters() if p.requires_grad)
+
+    def _tensors(self) -> Tensors:
+        return {name: value.numpy(force=True) for name, value in self.module.state_dict().items()}
+
+    def _restore(self, tensors: Tensors) -> None:
+        with seeded(
+            self.record["seed"]
+        ):  # rebuilds random constants that are not in the state_dict
+            self._build(Scaling(**self.record["scaling"]))
+        self.module.load_state_dict({name: torch.from_numpy(v) for name, v in tensors.items()})
+
+
+def _watch(module: nn.Module, inputs: Tensor) -> dict[str, Tensor]:
+    found: dict[str, Tensor] = {}
+    names = {child: name for name, child in module.named_children()}
+
+    def note(child: nn.Module, arguments: Any, output: Any) -> None:
+        for name, value in ((names[child], output), ("hidden", arguments)):
+            value = value[0] if isinstance(value, tuple) and value else value
+            if (
+                isinstance(value, Tensor)
+                and value.ndim == 3
+                and value.shape[:2] == inputs.shape[:2]
+            ):
+                found[name] = value
+
+    hooks = [child.register_forward_hook(note) for child in names]
+    try:
+        module(inputs)
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return found
+
+
+@dataclass(kw_only=True, eq=False)
+class Outside(TorchModel):
+    """A user's module class, with the keyword arguments that it is built with."""
+
+    name = "outside"
+
+    module_class: type[nn.Module] = field(repr=False)
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    def _new_module(self, n_outputs: int) -> nn.Module:
+        self.record["module"] = self.module_class.__name__
+        return self.module_class(1, n_outputs, **self.arguments)
+
+
+def from_torch(module_class: type[nn.Module], **settings: Any) -> Outside:
+    """Make an agent from a module class that is built as `Cls(n_inputs, n_outputs)`.
+
+    Its `forward` must map (batch, time, n_inputs) to (batch, time, n_outputs) causally. The first
+    output is the scaled change to the next reading and the others are category logits.
+
+    Args:
+        module_class: The class, not an instance.
+        **settings: The trainer's settings and `device`. Any others go to the class, and must be
+            JSON values so that they can be saved.
+    """
+    if not (isinstance(module_class, type) and issubclass(module_class, nn.Module)):
+        raise ValueError(
+            f"from_torch takes a torch.nn.Module class itself, got {module_class!r:.60}"
+        )
+    ours = {setting.name for setting in fields(Outside)}
+    arguments = settings.pop("arguments", {}) | {k: v for k, v in settings.items() if k not in ours}
+    try:
+        inspect.signature(module_class).bind(1, 2, **arguments)
+        json.dumps(arguments)
+    except TypeError as error:
+        raise ValueError(
+            f"{module_class.__name__} must be buildable as Cls(n_inputs, n_outputs, **arguments) "
+            f"from JSON values, but with {arguments}: {error}"
+        ) from None
+    trainer = {name: value for name, value in settings.items() if name in ours}
+    return Outside(module_class=module_class, arguments=arguments, **trainer)

@@ -1,0 +1,108 @@
+"""The zoo by name, and models from files. Listing the zoo imports none of it."""
+
+import importlib
+import inspect
+import os
+from dataclasses import fields
+from typing import Any
+
+from tempo_models.sources import class_from_file, is_file_spec
+
+# name: (module:Class, what it is)
+ZOO = {
+    "copy": ("baselines:Copy", "repeats the reading and guesses the category"),
+    "memoryless": ("baselines:Memoryless", "the best table over the current reading alone"),
+    "elman-paper": ("elman_paper:PaperElman", "the 2007 network, with its per-step training"),
+    "elman": ("recurrent:Elman", "logistic hidden units, trained through time"),
+    "esn": ("esn:ESN", "a fixed reservoir with a ridge readout"),
+    "leaky": ("recurrent:Leaky", "leaky integrators with learnt time constants"),
+    "lstm-paper": ("recurrent:PaperLSTM", "input and output gates, no forget gate"),
+    "lstm": ("recurrent:LSTM", "today's LSTM"),
+    "rnnpb": ("rnnpb:RNNPB", "parametric biases, inferred online from prediction error"),
+    "gru": ("stock:GRU", "torch.nn.GRU, plugged in as an outside module"),
+    "transformer": ("stock:Transformer", "a small causal transformer, plugged in likewise"),
+    "ideal": ("ideal.observer:Ideal", "the Bayesian observer that knows the task"),
+}
+
+
+def names() -> list[str]:
+    """The names that `make` knows."""
+    return list(ZOO)
+
+
+def zoo_class(name: str) -> Any:
+    if name not in ZOO:
+        raise ValueError(
+            f"unknown model {name!r}; give one of {', '.join(ZOO)}, or your own as file.py:Class"
+        )
+    module, _, attribute = ZOO[name][0].partition(":")
+    return getattr(importlib.import_module(f"tempo_models.{module}"), attribute)
+
+
+def make(name: str, **settings: Any) -> Any:
+    """An unfitted agent, by its zoo name or as "file.py:Class".
+
+    The class in a file may be a torch module, which goes through `from_torch`, or any agent.
+    """
+    if is_file_spec(name):
+        return from_class(class_from_file(name), **settings)
+    kind = zoo_class(name)
+    known = [field.name for field in fields(kind) if field.repr]
+    for setting in settings:
+        if setting not in known:
+            allowed = f"its settings are {', '.join(known)}" if known else "it has none"
+            raise ValueError(f"{name} has no setting {setting!r}; {allowed}")
+    return kind(**settings)
+
+
+def from_class(kind: Any, **settings: Any) -> Any:
+    """An agent from a class with `predict`, or else from a torch module class."""
+    if "state" in inspect.signature(getattr(kind, "predict", lambda: None)).parameters:
+        return kind(**settings)
+    from torch import nn
+
+    from tempo_models.outside import from_torch
+
+    if issubclass(kind, nn.Module):
+        return from_torch(kind, **settings)
+    raise ValueError(
+        f"{kind.__name__} must be a torch.nn.Module, or an agent with "
+        "predict(observation, state=None, episode_start=None, deterministic=True)"
+    )
+
+
+def load(path: str | os.PathLike[str], module: Any = None) -> Any:
+    """Read a model that `save` wrote.
+
+    Args:
+        path: The safetensors file.
+        module: For an outside model, its torch module class or "file.py:Class". A model file holds
+            no code, and never decides what is imported.
+    """
+    from tempo_models import storage
+
+    record, tensors = storage.read(path)
+    if record["model"] in ZOO:
+        model = make(record["model"], **record["settings"])
+    elif "module" not in record:
+        raise ValueError(
+            f"{path} holds a {record['model']!r} model, which this Tempo does not have"
+        )
+    elif module is None:
+        raise ValueError(
+            f"{path} holds the weights of your own module {record['module']}; name its class too, "
+            f"as in load(path, module={record['module']}) or --module file.py:{record['module']}"
+        )
+    else:
+        from tempo_models.outside import from_torch
+
+        kind = class_from_file(module) if isinstance(module, str) else module
+        model = from_torch(kind, **record["settings"])
+    model._record = record
+    try:
+        model._restore(tensors)
+    except (KeyError, RuntimeError) as error:
+        raise ValueError(
+            f"the weights in {path} do not fit a {model.name} model: {error}"
+        ) from None
+    return model

@@ -1,0 +1,43 @@
+"""Users' own model files, given as "file.py:Class"."""
+
+import hashlib
+import sys
+import types
+from pathlib import Path
+
+
+def is_file_spec(name: str) -> bool:
+    return isinstance(name, str) and (".py:" in name or name.endswith(".py"))
+
+
+def split_spec(spec: str) -> tuple[Path, str]:
+    """The file and the class name. The file must exist."""
+    file, _, name = spec.rpartition(":")
+    if not file.endswith(".py") or not name.isidentifier():
+        raise ValueError(f"a model file must be given as file.py:Class, got {spec!r}")
+    if not Path(file).is_file():
+        raise FileNotFoundError(f"there is no model file {file}")
+    return Path(file).resolve(), name
+
+
+def class_from_file(spec: str) -> type:
+    """Run a file and return its class. As in a script, the file can import its neighbours."""
+    path, name = split_spec(spec)
+    source = path.read_bytes()
+    # A name of its own keeps two files called models.py apart, and notices an edit.
+    module_name = "tempo_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
+    if module_name not in sys.modules:
+        module = sys.modules[module_name] = types.ModuleType(module_name)
+        module.__file__ = str(path)
+        if str(path.parent) not in sys.path:
+            sys.path.insert(0, str(path.parent))
+        try:
+            exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+        except BaseException:
+            del sys.modules[module_name]
+            raise
+    classes = {k: v for k, v in vars(sys.modules[module_name]).items() if isinstance(v, type)}
+    if name not in classes:
+        own = [key for key, value in classes.items() if value.__module__ == module_name]
+        raise ValueError(f"{path.name} has no class {name}; it defines {', '.join(own) or 'none'}")
+    return classes[name]

@@ -1,0 +1,105 @@
+"""Stock torch modules, plugged in the way an outside model is."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from tempo_env.checks import whole
+from tempo_models.outside import TorchModel
+
+HEADS = 2
+
+
+class GRUNet(nn.Module):
+    def __init__(self, n_inputs: int, n_outputs: int, hidden_size: int = 32) -> None:
+        super().__init__()
+        self.gru = nn.GRU(n_inputs, hidden_size, batch_first=True)
+        self.readout = nn.Linear(hidden_size, n_outputs)
+        nn.init.normal_(self.gru.get_parameter("weight_ih_l0"))  # as in the zoo's own cells
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.readout(self.gru(inputs)[0])
+
+    def states(self, inputs: Tensor) -> dict[str, Tensor]:
+        """torch keeps its gates to itself, so they are worked out again from the hidden states."""
+        hidden = self.gru(inputs)[0]
+        before = nn.functional.pad(hidden, (0, 0, 1, -1))
+        w_input, w_hidden, b_input, b_hidden = self.gru.parameters()
+        driven = nn.functional.linear(inputs, w_input, b_input).chunk(3, dim=-1)
+        fed = nn.functional.linear(before, w_hidden, b_hidden).chunk(3, dim=-1)
+        reset, update = torch.sigmoid(driven[0] + fed[0]), torch.sigmoid(driven[1] + fed[1])
+        candidate = torch.tanh(driven[2] + reset * fed[2])
+        return {
+            "hidden": hidden,
+            "reset_gate": reset,
+            "update_gate": update,
+            "candidate": candidate,
+        }
+
+
+class TransformerNet(nn.Module):
+    """Pre-norm encoder layers under a causal mask, with sinusoidal positions."""
+
+    def __init__(
+        self, n_inputs: int, n_outputs: int, hidden_size: int = 32, layers: int = 2
+    ) -> None:
+        super().__init__()
+        self.embedding = nn.Linear(n_inputs, hidden_size)
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(
+                hidden_size, HEADS, 2 * hidden_size, dropout=0.0, batch_first=True, norm_first=True
+            )
+            for _ in range(layers)
+        )
+        self.readout = nn.Linear(hidden_size, n_outputs)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.readout(self.states(inputs)["hidden"])
+
+    def states(self, inputs: Tensor) -> dict[str, Tensor]:
+        steps, size, device = inputs.shape[1], self.embedding.out_features, inputs.device
+        rates = 100 ** -torch.linspace(0, 1, size // 2, device=device)
+        angles = torch.arange(steps, device=device)[:, None] * rates
+        hidden = self.embedding(inputs) + torch.cat([angles.sin(), angles.cos()], dim=1)
+        mask, states = nn.Transformer.generate_square_subsequent_mask(steps, device), {}
+        for depth, layer in enumerate(self.layers):
+            states[f"layer {depth + 1} input"] = hidden
+            hidden = layer(hidden, mask, is_causal=True)
+        return {"hidden": hidden, **states}
+
+
+@dataclass(kw_only=True, eq=False)
+class GRU(TorchModel):
+    """One layer of `torch.nn.GRU`, with a linear readout."""
+
+    name = "gru"
+
+    hidden_size: int = 32
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self.hidden_size = whole("hidden_size", self.hidden_size, 1, 4096)
+
+    def _new_module(self, n_outputs: int) -> nn.Module:
+        return GRUNet(1, n_outputs, self.hidden_size)
+
+
+@dataclass(kw_only=True, eq=False)
+class Transformer(TorchModel):
+    """A small causal transformer with two heads. `hidden_size` must be even."""
+
+    name = "transformer"
+
+    hidden_size: int = 16
+    layers: int = 2
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self.layers = whole("layers", self.layers, 1, 64)
+        self.hidden_size = whole("hidden_size", self.hidden_size, 2, 4096)
+        if self.hidden_size % HEADS:
+            raise ValueError(f"hidden_size must be even, got {self.hidden_size}")
+
+    def _new_module(self, n_outputs: int) -> nn.Module:
+        return TransformerNet(1, n_outputs, self.hidden_size, self.layers)

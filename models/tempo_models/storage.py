@@ -1,0 +1,59 @@
+"""The model file: safetensors, with versioned JSON metadata. Reading one runs no code from it."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from tempo_env.files import write_atomically
+
+FORMAT = 1
+
+
+def to_bytes(record: dict[str, Any], tensors: dict[str, np.ndarray]) -> bytes:
+    tensors = {name: np.array(values, order="C") for name, values in tensors.items()}
+    header = {"format": FORMAT, **record, "checksum": _checksum(tensors)}
+    text = json.dumps(header, default=lambda value: np.asarray(value).tolist())
+    return safetensors.numpy.save(tensors, {"tempo": text})
+
+
+def write(
+    path: str | os.PathLike[str], record: dict[str, Any], tensors: dict[str, np.ndarray]
+) -> None:
+    write_atomically(path, to_bytes(record, tensors))
+
+
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """A model file's record and tensors."""
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"there is no model file at {path}")
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            metadata = file.metadata() or {}
+            if "tempo" not in metadata:
+                raise ValueError(f"{path} is a safetensors file, but not a Tempo model")
+            tensors = {name: np.array(file.get_tensor(name)) for name in file.offset_keys()}
+        record = json.loads(metadata["tempo"])
+        version = record.pop("format")
+        if version > FORMAT:
+            raise ValueError(
+                f"{path} has model format {version}, from a newer Tempo; this one reads formats "
+                f"up to {FORMAT}, so upgrade Tempo"
+            )
+        if record.pop("checksum") != _checksum(tensors):
+            raise ValueError(f"{path} is damaged: its weights do not match their checksum")
+    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is truncated or not a Tempo model file ({error})") from None
+    return record, tensors
+
+
+def _checksum(tensors: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,85 @@
+"""What every way of training is given: a budget of episodes, validation and a progress report."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tempo_env.metrics import Scores, Tally
+from tempo_env.sampling import Batch, Stream
+from tempo_env.task import Task
+
+OBJECTIVES = {"both": (1.0, 1.0), "prediction": (1.0, 0.0), "category": (0.0, 1.0)}
+
+CHECKS = 10  # points on a learning curve
+VALIDATION_EPISODES = 256
+VALIDATION_STEPS = 2**19  # at most, so that long episodes cost no more than short ones
+
+Runner = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def shortfall(scores: Scores, objective: str = "both") -> float:
+    """Both errors as shares of the trivial baseline's, added. Lower is better."""
+    prediction, category = OBJECTIVES[objective]
+    chance_error = 1 - 1 / len(scores.confusion)
+    return prediction * scores.mse / (scores.copy_mse or 1) + category * (
+        1 - scores.step_accuracy
+    ) / (chance_error or 1)
+
+
+@dataclass
+class Course:
+    """One training run's data. It never touches the test split."""
+
+    task: Task
+    presentations: int
+    seed: int
+    report: Callable[[int], Any]
+    history: list[dict[str, float]] = field(default_factory=list)
+    done: int = 0
+
+    @property
+    def episodes(self) -> int:
+        return -(-self.presentations // self.task.conditions.presentations)
+
+    def generator(self) -> np.random.Generator:
+        """Random numbers for the first weights."""
+        return np.random.default_rng(self.seed)
+
+    def preview(self) -> Batch:
+        """The first training episodes, to take scales from."""
+        return Stream(self.task, self.seed).take(min(self.episodes, self._sample_size))
+
+    def batches(self, multiple: int = 1) -> Iterator[Batch]:
+        """The training episodes, in chunks of a `multiple` of episodes that fit in cache."""
+        size = min(2**17, self.episodes * self.task.conditions.longest // CHECKS)
+        for batch in Stream(self.task, self.seed).chunks(self.episodes, multiple, size):
+            self.done += len(batch)
+            yield batch
+            self.report(batch.draws.size)
+
+    def check_is_due(self) -> bool:
+        """Whether enough of the budget has gone by for the next point of the learning curve."""
+        per_episode = self.task.conditions.presentations
+        before = self.history[-1]["presentations"] // per_episode if self.history else 0
+        return self.done * CHECKS // self.episodes > before * CHECKS // self.episodes
+
+    def validate(self, run: Runner) -> Scores:
+        """Score a model on the validation episodes, and add that to the learning curve."""
+        batch = self._validation
+        scores = Tally(self.task).add(batch, run(batch.readings[:, :-1], batch.lengths)).scores()
+        point = {name: getattr(scores, name) for name in ("mse", "step_accuracy", "final_accuracy")}
+        self.history.append(
+            {"presentations": self.done * self.task.conditions.presentations} | point
+        )
+        return scores
+
+    @property
+    def _sample_size(self) -> int:
+        return min(VALIDATION_EPISODES, max(4, VALIDATION_STEPS // self.task.conditions.longest))
+
+    @cached_property
+    def _validation(self) -> Batch:
+        return Stream(self.task, self.seed, "validation").take(self._sample_size)

@@ -1,0 +1,129 @@
+"""The one trainer: back-propagation through time, for the zoo and for outside modules."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from tempo_env.metrics import NotFiniteError
+from tempo_env.sampling import Batch
+from tempo_models.scaling import Scaling
+from tempo_models.training.course import OBJECTIVES, Course, shortfall
+from tempo_models.training.loss import loss_gradient
+from tempo_models.training.settings import TrainedThroughTime
+
+WARM_UP = 0.03
+MAX_GRADIENT_NORM = 1.0
+
+# (inputs, state, lengths, labels) -> (outputs, state). Only the RNNPB looks at the labels.
+Unroll = Callable[[Tensor, Any, np.ndarray, np.ndarray], tuple[Tensor, Tensor | None]]
+
+
+@contextmanager
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed torch's generators for a while, and then put them back as they were."""
+    kind = torch.device(device).type
+    devices = [] if kind == "cpu" else range(torch.get_device_module(kind).device_count())
+    with torch.random.fork_rng(devices, device_type=None if kind == "cpu" else kind):
+        (torch.default_generator.manual_seed if kind == "cpu" else torch.manual_seed)(seed % 2**63)
+        yield
+
+
+class _Adam:
+    """torch's fused Adam with gradient clipping, minus `Optimizer`'s bookkeeping.
+
+    For a small network that bookkeeping takes longer than the forward and backward passes.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        self.parameters = [p for p in module.parameters() if p.requires_grad]
+        if not self.parameters:
+            raise ValueError(f"{type(module).__name__} has no parameters to train")
+        # The fused kernel takes only real numbers, so a complex parameter is seen as pairs.
+        self._values = [_real(p.detach()) for p in self.parameters]
+        self._moments = [[torch.zeros_like(p) for p in self._values] for _ in range(2)]
+        self._steps = [torch.zeros((), device=p.device) for p in self._values]
+
+    def step(self, gradients: Any, rate: float) -> None:
+        gradients = [_like(_real(g), p) for g, p in zip(gradients, self._values, strict=True)]
+        norm = float(torch.linalg.vector_norm(torch.cat([g.ravel() for g in gradients])))
+        if not math.isfinite(norm):
+            raise NotFiniteError(f"training diverged: the gradient's norm is {norm}")
+        if norm > MAX_GRADIENT_NORM:
+            gradients = [g * (MAX_GRADIENT_NORM / norm) for g in gradients]
+        adam(
+            self._values,
+            gradients,
+            self._moments[0],
+            self._moments[1],
+            [],
+            self._steps,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.99,
+            lr=rate,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
+def _real(values: Tensor) -> Tensor:
+    return torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
+
+
+def _like(gradient: Tensor, values: Tensor) -> Tensor:
+    """The gradient laid out in memory as its parameter is, which the fused kernel relies on."""
+    if gradient.is_sparse or gradient.stride() != values.stride():
+        return torch.empty_like(values).copy_(gradient.to_dense())
+    return gradient
+
+
+def train(
+    model: TrainedThroughTime, module: nn.Module, unroll: Unroll, scaling: Scaling, course: Course
+) -> None:
+    """Train `module`, which `model` runs, and leave it as it was at its best validation."""
+    optimiser = _Adam(module)
+    best, kept, seen = math.inf, None, 0
+    for chunk in course.batches(model.batch_size):
+        module.train()
+        for first in range(0, len(chunk), model.batch_size):
+            batch = chunk[first : first + model.batch_size]
+            done = (seen + len(batch) / 2) / course.episodes
+            rate = model.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+            with torch.enable_grad():
+                for gradients in _gradients(model, unroll, scaling, batch, optimiser.parameters):
+                    optimiser.step(gradients, rate)
+            seen += len(batch)
+        if course.check_is_due():
+            module.eval()
+            score = shortfall(course.validate(model.run), model.objective)
+            if score <= best:
+                best, kept = score, copy.deepcopy(module.state_dict())
+    assert kept is not None  # the last chunk always brings a check
+    module.load_state_dict(kept)
+
+
+def _gradients(
+    model: TrainedThroughTime, unroll: Unroll, scaling: Scaling, batch: Batch, parameters: Any
+) -> Iterator[tuple[Tensor, ...]]:
+    """The gradient of each window of a batch in turn. The state crosses a cut; gradients do not."""
+    state = None
+    for start in range(0, batch.labels.shape[1], model.window):
+        readings = np.ascontiguousarray(batch.readings[:, start : start + model.window + 1])
+        labels = batch.labels[:, start : start + model.window]
+        lengths = np.minimum(np.maximum(batch.lengths - start, 0), model.window)
+        inputs = torch.from_numpy(scaling.inputs(readings[:, :-1]))
+        outputs, state = unroll(inputs, state, lengths, labels)
+        values, weights = outputs.numpy(force=True), OBJECTIVES[model.objective]
+        gradient = loss_gradient(values, readings, labels, lengths, scaling.change, weights)
+        by_outputs = torch.from_numpy(gradient).to(outputs.device)
+        yield torch.autograd.grad(outputs, parameters, by_outputs, materialize_grads=True)
+        state = None if state is None else state.detach()
