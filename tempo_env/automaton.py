@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import inline, subroutine
-from tempo_env.geometry import cast
+from tempo_env.geometry import descend, locate
 from tempo_env.randomness import random_bits, two_jitters, uniform
 from tempo_env.world import FREE, SENSOR_RANGE, World
 
@@ -47,6 +47,12 @@ def wrap(position: float, steps: int) -> float:
     while position >= steps:
         position -= steps
     return position
+
+
+@inline
+def stepped(rules: Any, position: float, steps: int, speed: float, slip: float) -> float:
+    """The position after moving `speed` nominal steps, with `slip` from −1 to 1 as the noise."""
+    return wrap(position + speed * (1 + rules.translation_noise * slip), steps)
 
 
 @subroutine
@@ -102,8 +108,7 @@ def move(world: World, automaton: Any, speed: float) -> bool:
         draw_presentation(world, automaton, automaton.presentation + 1)
         return True
     slip, jitter = two_jitters(automaton.key, _DRAWS + automaton.steps - automaton.left)
-    moved = automaton.position + speed * (1 + rules.translation_noise * slip)
-    automaton.position = wrap(moved, automaton.steps)
+    automaton.position = stepped(rules, automaton.position, automaton.steps, speed, slip)
     automaton.noise = 1 + rules.sensor_noise * jitter
     return bool(last)
 
@@ -111,6 +116,6 @@ def move(world: World, automaton: Any, speed: float) -> bool:
 @inline
 def sense(world: World, automaton: Any) -> Any:
     """reading = distance to the shape / sensor range × noise, held to [0, 1]."""
-    lap = automaton.position * automaton.step_length
-    gap = cast(world, automaton.shape, lap, automaton.distance, automaton.stretch)
+    piece, offset = locate(world, automaton.shape, automaton.position * automaton.step_length)
+    gap = descend(world, piece, offset, automaton.distance, automaton.stretch)
     return np.float32(min(gap * (automaton.gain * automaton.noise), 1.0))

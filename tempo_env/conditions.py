@@ -62,6 +62,11 @@ class Conditions:
             written[name] = value
         return written
 
+    def changes(self) -> dict[str, Any]:
+        """The conditions that differ from the paper's, as users write them."""
+        usual = Conditions().as_json()
+        return {name: value for name, value in self.as_json().items() if value != usual[name]}
+
     @property
     def longest(self) -> int:
         """The most steps that an episode can have."""

@@ -34,12 +34,11 @@ def locate(world: World, shape: Any, lap: float) -> tuple[Any, float]:
 
 
 @inline
-def cast(world: World, shape: Any, lap: float, distance: float, stretch: float) -> Any:
-    """How far a ray goes from `distance` straight down to a shape enlarged by `stretch`.
+def descend(world: World, index: Any, offset: float, distance: float, stretch: float) -> Any:
+    """How far a ray goes from `distance` straight down a slab that is enlarged by `stretch`.
 
     It is 0 on or inside the shape, and vast if the ray meets nothing.
     """
-    index, offset = locate(world, shape, lap)
     inside = False
     while True:
         piece = world.pieces[index]

@@ -17,9 +17,29 @@ EPISODE = np.dtype(
     [(name, "f8") for name in ("error", "copy_error")]
     + [
         (name, "i8")
-        for name in ("steps", "targets", "right", "finals_right", "switches", "recovery")
+        for name in ("steps", "targets", "right", "copy_right", "finals", "finals_right")
     ]
+    + [("switches", "i8"), ("recovery", "i8")]
 )
+
+
+_RATIOS = {
+    "mse": ("error", "targets"),
+    "step_accuracy": ("right", "steps"),
+    "final_accuracy": ("finals_right", "finals"),
+    "copy_mse": ("copy_error", "targets"),
+    "copy_accuracy": ("copy_right", "steps"),
+    "recovery_steps": ("recovery", "switches"),
+}
+
+
+def pooled(episodes: np.ndarray) -> dict[str, float]:
+    """The scores that are single numbers, over some EPISODE records."""
+    total = {name: math.fsum(episodes[name].tolist()) for name in EPISODE.names or ()}
+    return {
+        name: total[part] / total[whole] if total[whole] else math.nan
+        for name, (part, whole) in _RATIOS.items()
+    }
 
 
 class NotFiniteError(ValueError):
@@ -35,6 +55,7 @@ class Scores:
         step_accuracy: Share of all steps with the right category.
         final_accuracy: The same on each presentation's last step.
         copy_mse: The `mse` of repeating the last reading, on the same episodes.
+        copy_accuracy: The `step_accuracy` of guessing, which answers with the first category.
         recovery_steps: Mean steps from a change of label until the answer is right four times in a
             row, or until the presentation ends. NaN if no label changed.
         accuracy_by_step: Entry i is the accuracy with i + 1 readings of a presentation seen.
@@ -46,6 +67,7 @@ class Scores:
     step_accuracy: float
     final_accuracy: float
     copy_mse: float
+    copy_accuracy: float
     recovery_steps: float = field(compare=False)
     accuracy_by_step: np.ndarray = field(repr=False, compare=False)
     confusion: np.ndarray = field(repr=False, compare=False)
@@ -77,6 +99,8 @@ def _count(
                     recovery = seen + 1 - run
                 t += 1
             sums.steps += steps
+            sums.copy_right += steps * (label == 0)
+            sums.finals += 1
             sums.finals_right += answer == label
             confusion[label, answer] += 1
             if presentation > 0 and label != draws[i, presentation - 1].label:
@@ -112,14 +136,9 @@ class Tally:
 
     def scores(self) -> Scores:
         episodes = np.concatenate(self._episodes)
-        total = {name: math.fsum(episodes[name]) for name in EPISODE.names or ()}
         right, seen = self._by_step[self._by_step[:, 1] > 0].T
         return Scores(
-            mse=total["error"] / total["targets"],
-            step_accuracy=total["right"] / total["steps"],
-            final_accuracy=total["finals_right"] / int(self._confusion.sum()),
-            copy_mse=total["copy_error"] / total["targets"],
-            recovery_steps=total["recovery"] / total["switches"] if total["switches"] else math.nan,
+            **pooled(episodes),
             accuracy_by_step=right / seen,
             confusion=self._confusion.copy(),
             episodes=episodes,

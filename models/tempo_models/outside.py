@@ -3,7 +3,7 @@
 import inspect
 import json
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -26,10 +26,11 @@ class TorchModel(TrainedThroughTime):
     A row of the state holds how many readings there are, and then the readings.
     """
 
-    learning_rate: float = 0.01
-    device: str = "cpu"
+    # Running a batch as groups of like length gives the same gradient with less padding. That pays
+    # where the cost lies in the arithmetic, and not in a Python-level loop over time.
+    length_groups: ClassVar[int] = 1
 
-    grid = [{}, {"learning_rate": 0.003}]
+    device: str = "cpu"
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -70,8 +71,17 @@ class TorchModel(TrainedThroughTime):
                 self.device
             )
             check_causal(self.module, probe, "before training")
-            train(self, self.module, lambda x, *_: (self._forward(x), None), self.scaling, course)
+            train(self, self.module, self._unroll, self.scaling, course)
             check_causal(self.module, probe, "after training", thorough=True)
+
+    def _unroll(self, inputs: Tensor, state: None, lengths: np.ndarray, labels: Any) -> Any:
+        if self.length_groups == 1:
+            return self._forward(inputs), None
+        order, steps, parts = np.argsort(-lengths, kind="stable"), inputs.shape[1], []
+        for rows in np.array_split(order, min(self.length_groups, len(order))):
+            part = self._forward(inputs[rows, : max(1, lengths[rows[0]])])
+            parts.append(nn.functional.pad(part, (0, 0, 0, steps - part.shape[1])))
+        return torch.cat(parts)[np.argsort(order)], None
 
     def _outputs(self, readings: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """One pass over each sequence, with those of like length together."""

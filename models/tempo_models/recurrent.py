@@ -24,6 +24,7 @@ class Recurrent(CompiledModel, TrainedThroughTime):
     """`hidden_size` units of one cell, with a linear readout."""
 
     cell: ClassVar[Cell]
+    grid = [{}, {"hidden_size": 64}]
 
     hidden_size: int = 32
 

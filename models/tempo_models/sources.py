@@ -1,8 +1,10 @@
 """Users' own model files, given as "file.py:Class"."""
 
+import ast
 import hashlib
 import sys
 import types
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -18,6 +20,32 @@ def split_spec(spec: str) -> tuple[Path, str]:
     if not Path(file).is_file():
         raise FileNotFoundError(f"there is no model file {file}")
     return Path(file).resolve(), name
+
+
+def source_files(spec: str) -> dict[str, bytes]:
+    """A model's file and the neighbours that it imports, by their paths from its folder."""
+    path = split_spec(spec)[0]
+    found, waiting = {}, [path]
+    while waiting:
+        file = waiting.pop()
+        name = file.relative_to(path.parent).as_posix()
+        if name not in found:
+            found[name] = file.read_bytes()
+            waiting += [near for near in _imported(file, path.parent) if near.is_file()]
+    return found
+
+
+def _imported(file: Path, folder: Path) -> Iterator[Path]:
+    """Every file in `folder` that an import statement in `file` could mean."""
+    for node in ast.walk(ast.parse(file.read_bytes(), file)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+            for alias in node.names:
+                place = file.parents[level - 1] if level else folder
+                for part in f"{package}.{alias.name}".strip(".").split("."):
+                    place /= part
+                    if place.is_relative_to(folder):
+                        yield from (place.with_suffix(".py"), place / "__init__.py")
 
 
 def class_from_file(spec: str) -> type:

@@ -74,6 +74,7 @@ class GRU(TorchModel):
     """One layer of `torch.nn.GRU`, with a linear readout."""
 
     name = "gru"
+    grid = [{}, {"hidden_size": 64}]
 
     hidden_size: int = 32
 
@@ -89,7 +90,7 @@ class GRU(TorchModel):
 class Transformer(TorchModel):
     """A small causal transformer with two heads. `hidden_size` must be even."""
 
-    name = "transformer"
+    name, length_groups = "transformer", 4
 
     hidden_size: int = 16
     layers: int = 2

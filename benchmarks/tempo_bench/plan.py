@@ -1,0 +1,99 @@
+"""From a suite to its jobs. Everything is checked here, before any of them starts."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tempo_models
+from tempo_bench.jobs import Entrant, Job, Setup
+from tempo_bench.suite import Condition, Entry, Suite
+from tempo_env.registry import get_task
+from tempo_env.task import Task
+from tempo_env.tasks import BUILT_IN
+from tempo_models.sources import is_file_spec, source_files, split_spec
+
+GRID_SIZE = 2
+IDEAL = "ideal"
+
+
+class Run(NamedTuple):
+    """A job, with the names under which its results appear."""
+
+    env: str
+    model: str
+    training: Condition
+    tests: list[Condition]
+    job: Job
+    tuning: Job | None = None
+    yardstick: bool = False  # whether skills are measured against it
+    asked_for: bool = True
+
+
+def plan(suite: Suite, tasks: Mapping[str, Task]) -> list[Run]:
+    """The runs of a suite. `tasks` holds those of its envs that are not registered."""
+    labels = [entry.label for entry in suite.models]
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"two models share a name among {labels}; give each a name of its own")
+    entries = [entry for entry in suite.models if entry != Entry(model=IDEAL)]
+    if IDEAL in (entry.label for entry in entries):
+        raise ValueError(f"{IDEAL!r} names the yardstick; give a changed one a name of its own")
+    entrants = [(entry, *_entrant(entry)) for entry in entries]
+    ideal, runs = _entrant(Entry(model=IDEAL))[0], []
+    for env, training, tests, setup, exams in _cells(suite, tasks):
+        for test, exam in zip(tests, exams, strict=True):
+            job = Job(f"{IDEAL}, {env}, {test.name}", ideal, exam, 1, 0, (exam,), suite.episodes)
+            runs.append(Run(env, IDEAL, training, [test], job, None, True, IDEAL in labels))
+        for entry, entrant, grid in entrants:
+            job = Job(f"{entry.label}, {env}, {training.name}", entrant, setup, suite.presentations)
+            tuning = None
+            if suite.tune and len(grid) > 1:
+                tuning = replace(job, title=f"tuning {job.title}", grid=grid)
+            for seed in range(entry.seeds or suite.seeds):
+                title = f"{job.title}, seed {seed}"
+                seeded = replace(job, title=title, seed=seed, tests=exams, episodes=suite.episodes)
+                runs.append(Run(env, entry.label, training, tests, seeded, tuning))
+    return runs
+
+
+def _cells(suite: Suite, tasks: Mapping[str, Task]) -> list[Any]:
+    cells, named = [], set()
+    for study in suite.study:
+        for env in dict.fromkeys(study.envs):
+            for training, tests in study.trainings():
+                for test in tests:
+                    if (env, training.name, test.name) in named:
+                        raise ValueError(f"{env} has two conditions named {test.name!r}")
+                    named.add((env, training.name, test.name))
+                setup = _setup(tasks.get(env, env), training)
+                exams = [setup if t is training else _setup(tasks.get(env, env), t) for t in tests]
+                cells.append((env, training, tests, setup, tuple(exams)))
+    return cells
+
+
+def _setup(env: str | Task, condition: Condition) -> Setup:
+    task = get_task(env, **condition.values)
+    return Setup(env, condition.values) if env in BUILT_IN else Setup(task)
+
+
+def _entrant(entry: Entry) -> tuple[Entrant, tuple[dict[str, Any], ...]]:
+    """A model and its grid. Its identity includes its defaults, since those may change too."""
+    agent, spec, files = tempo_models.make(entry.model, **entry.settings), entry.model, {}
+    if is_file_spec(spec):
+        files, spec = source_files(spec), f"{Path(split_spec(spec)[0]).name}:{split_spec(spec)[1]}"
+    defaults = agent.settings if isinstance(agent, tempo_models.Model) else {}
+    identity = {
+        "name": spec,
+        "settings": json.loads(json.dumps(defaults | entry.settings)),
+        "source": {name: hashlib.sha256(text).hexdigest()[:16] for name, text in files.items()},
+    }
+    grid = getattr(agent, "grid", [{}])
+    if not (isinstance(grid, list) and all(isinstance(candidate, dict) for candidate in grid)):
+        grid = [{}]  # an attribute that happens to have this name
+    if len(grid) > GRID_SIZE:
+        raise ValueError(f"{entry.label} has a grid of {len(grid)}; every model gets {GRID_SIZE}")
+    free = [{k: v for k, v in c.items() if k not in entry.settings} for c in grid]
+    distinct = tuple(c for i, c in enumerate(free) if c not in free[:i])
+    return Entrant(spec, entry.settings, identity, files), distinct

@@ -1,0 +1,137 @@
+"""Results as rows, one for each run under each test condition: kept, merged and tabulated."""
+
+import gzip
+import json
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tempo_bench.folders import PUBLISHED
+from tempo_bench.statistics import skill
+from tempo_bench.store import FORMAT, checked_format
+from tempo_bench.tables import write_csv
+from tempo_env.files import write_atomically
+
+Row = dict[str, Any]
+
+FILE = "results.json.gz"
+CELL = ["env", "trained_on", "condition"]
+SCORES = ["mse", "step_accuracy", "final_accuracy", "prediction_skill", "category_skill"]
+COLUMNS = [
+    "env", "condition", "model", "seed", *SCORES, "closed_loop_mse_8", "recovery_steps",
+    "copy_mse", "copy_accuracy", "ideal_mse", "ideal_step_accuracy", "parameters", "train_seconds",
+    "train_cpu_seconds", "trained_on", "presentations", "episodes", "status", "error", "settings",
+    "model_file",
+]  # fmt: skip
+
+
+def read(path: Path) -> list[Row]:
+    try:
+        return list(checked_format(json.loads(gzip.decompress(path.read_bytes())), path)["rows"])
+    except (gzip.BadGzipFile, EOFError, zlib.error, json.JSONDecodeError, KeyError):
+        raise ValueError(f"{path} is damaged, or not a Tempo results file") from None
+
+
+def read_folder(folder: Path, *, missing_ok: bool = False) -> list[Row]:
+    if (folder / FILE).exists():
+        return read(folder / FILE)
+    if not missing_ok:
+        raise FileNotFoundError(f"{folder} has no {FILE}; give a folder that tempo bench wrote")
+    if (folder / "results.csv").exists():
+        raise ValueError(
+            f"{folder} has a results.csv that Tempo did not write; choose another folder"
+        )
+    return []
+
+
+def update_folder(folder: Path, rows: list[Row]) -> int:
+    """Add rows to a folder's results, and return how many with other settings they displace."""
+    variants = {_slot(row): row["variant"] for row in rows}
+    old = read_folder(folder, missing_ok=True)
+    kept = [row for row in old if variants.get(_slot(row), row["variant"]) == row["variant"]]
+    wanted = {row["exam"] for row in kept + rows if not row["yardstick"]}
+    kept += [
+        row | {"asked_for": False} for row in old if row["yardstick"] and row["exam"] in wanted
+    ]
+    merged = _distinct(kept + rows)
+    content = json.dumps({"format": FORMAT, "rows": merged}, separators=(",", ":"))
+    write_atomically(folder / FILE, gzip.compress(content.encode(), mtime=0))
+    table = frame(merged)
+    write_csv(folder / "results.csv", table[table["asked_for"]].reindex(columns=COLUMNS))
+    return sum(
+        row["asked_for"] and variants.get(_slot(row), row["variant"]) != row["variant"]
+        for row in old
+    )
+
+
+def published(rows: list[Row]) -> list[Row]:
+    """The published runs with the same test episodes, training condition and budget as `rows`."""
+    wanted = {(*_cell(row), row["exam"], row["presentations"]) for row in rows}
+    own = {_slot(row) for row in rows}
+    return [
+        row | {"published": True}
+        for path in sorted(PUBLISHED.glob("*.json.gz"))
+        for row in read(path)
+        if (*_cell(row), row["exam"], row["presentations"]) in wanted and _slot(row) not in own
+    ]
+
+
+def merge(sources: Mapping[str, list[Row]]) -> list[Row]:
+    """Rows from several places. What shares a name but not its settings is told apart."""
+    rows = _distinct(row | {"source": name} for name, part in sources.items() for row in part)
+    for name, group, identity in (("condition", _cell, "exam"), ("model", _slot, "variant")):
+        seen: dict[Any, dict[str, str]] = defaultdict(dict)
+        for row in rows:
+            seen[group(row)].setdefault(row[identity], row["source"])
+        for row in rows:
+            kinds = seen[group(row)]
+            if len(kinds) > 1:
+                by_source = len(set(kinds.values())) == len(kinds)
+                row[name] += f" ({kinds[row[identity]] if by_source else row[identity][:6]})"
+    return rows
+
+
+def frame(rows: list[Row]) -> pd.DataFrame:
+    """The rows with their skills, in the order of the suite."""
+    ideals = {row["exam"]: row for row in rows if row["yardstick"] and row["status"] == "ok"}
+    table = pd.DataFrame([row | _derived(row, ideals.get(row["exam"])) for row in rows])
+    extra = [name for name in (*COLUMNS, "asked_for") if name not in table]
+    return table.reindex(columns=[*table.columns, *extra]).astype(
+        {"asked_for": bool, "parameters": "Int64"}
+    )
+
+
+def _derived(row: Row, ideal: Row | None) -> Row:
+    derived: Row = {"settings": json.dumps(row["settings"])}
+    if row["status"] != "ok":
+        return derived
+    derived["closed_loop_mse_8"] = [*row["closed_loop_mse"], *[math.nan] * 8][7]
+    if ideal is not None:
+        derived |= {f"ideal_{name}": ideal[name] for name in ("mse", "step_accuracy")}
+        derived["prediction_skill"] = skill(row, ideal, "mse", "copy_mse")
+        derived["category_skill"] = skill(row, ideal, "step_accuracy", "copy_accuracy")
+    return derived
+
+
+def _cell(row: Row) -> tuple[str, ...]:
+    return tuple(row[name] for name in CELL)
+
+
+def _slot(row: Row) -> tuple[str, ...]:
+    return (*_cell(row), row["model"])
+
+
+def _distinct(rows: Iterable[Row]) -> list[Row]:
+    """Each run once. A later row stands for it, unless that one failed and the earlier did not."""
+    found: dict[Any, Row] = {}
+    for row in rows:
+        key = (*_slot(row), row["variant"], row["seed"])
+        before = found.get(key, row)
+        best = before if (before["status"], row["status"]) == ("ok", "failed") else row
+        found[key] = best | {"asked_for": before["asked_for"] or row["asked_for"]}
+    return list(found.values())

@@ -1,0 +1,144 @@
+"""Suites: TOML files that say which models meet which tasks under which conditions."""
+
+import json
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from tempo_bench.folders import SUITES, suite_names
+from tempo_models.sources import is_file_spec
+
+MAX_SEEDS = 10_000
+
+
+class Table(BaseModel):
+    """A TOML table that takes no unknown key and converts no type."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.checked(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise ValueError("; ".join(faults)) from None
+
+
+class Entry(Table):
+    """A model in a suite: a zoo name or "file.py:Class", perhaps under another `name`."""
+
+    model: str
+    name: str | None = None
+    settings: dict[str, Any] = {}
+    seeds: int | None = Field(None, ge=1, le=MAX_SEEDS)
+
+    @property
+    def label(self) -> str:
+        return self.name or (Path(self.model).name if is_file_spec(self.model) else self.model)
+
+
+class Condition(NamedTuple):
+    """Named conditions. On a curve, they are place number `level` along `axis`."""
+
+    name: str
+    values: dict[str, Any]
+    axis: str = ""
+    level: int = 0
+
+
+class Study(Table):
+    """Envs under `conditions`.
+
+    Attributes:
+        sweep: For a setting or condition, levels to train and test at, each on its own.
+        test: For a condition, levels to test at, after training once.
+    """
+
+    envs: list[str] = Field(min_length=1)
+    name: str | None = None
+    conditions: dict[str, Any] = {}
+    sweep: dict[str, list[Any]] = {}
+    test: dict[str, list[Any]] = {}
+
+    def trainings(self) -> Iterator[tuple[Condition, list[Condition]]]:
+        """Each condition to train under, with those to test it under."""
+        base = Condition(self.name or describe(self.conditions), self.conditions)
+        for training in _along(base, self.sweep) or [base]:
+            yield training, _along(training, self.test) or [training]
+
+
+class Suite(Table):
+    """The same budget, in `presentations`, and the same test `episodes` for every model."""
+
+    description: str = ""
+    models: list[Entry] = Field(min_length=1)
+    study: list[Study] = Field(min_length=1)
+    seeds: int = Field(5, ge=1, le=MAX_SEEDS)
+    presentations: int = Field(100_000, ge=1)
+    episodes: int = Field(2000, ge=1)
+    tune: bool = False
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _bare_names(cls, models: Any) -> Any:
+        if not isinstance(models, list):
+            return models
+        return [{"model": model} if isinstance(model, str) else model for model in models]
+
+    def narrowed(
+        self, envs: list[str], models: list[str], conditions: dict[str, Any], **numbers: int | None
+    ) -> "Suite":
+        """This suite with the command line's choices. An env or a model that it lacks is added."""
+        values = self.model_dump() | {name: n for name, n in numbers.items() if n is not None}
+        known = {entry.label: entry.model_dump() for entry in self.models}
+        if models:
+            values["models"] = [known.get(name, {"model": name}) for name in dict.fromkeys(models)]
+        if numbers.get("seeds") is not None:
+            values["models"] = [entry | {"seeds": None} for entry in values["models"]]
+        if envs:
+            studied = {env for study in self.study for env in study.envs}
+            studies = [s | {"envs": [e for e in s["envs"] if e in envs]} for s in values["study"]]
+            studies.append({"envs": [env for env in envs if env not in studied], "conditions": {}})
+            values["study"] = [study for study in studies if study["envs"]]
+        for study in values["study"] if conditions else []:
+            study["name"] = study.get("name") and f"{study['name']}, {describe(conditions)}"
+            study["conditions"] |= conditions
+        return Suite.checked(values)
+
+
+def load_suite(name: str) -> Suite:
+    """A built-in suite by name, or a TOML file. Its model files are relative to its folder."""
+    path = SUITES / f"{name}.toml" if name in suite_names() else Path(name)
+    if not path.is_file():
+        raise ValueError(
+            f"unknown suite {name!r}; give one of {', '.join(suite_names())}, or a TOML file"
+        )
+    suite = Suite.read(path)
+    for entry in suite.models:
+        if is_file_spec(entry.model):
+            entry.model = str(path.parent / entry.model)
+    return suite
+
+
+def describe(conditions: dict[str, Any]) -> str:
+    return ", ".join(f"{k}={json.dumps(v)}" for k, v in conditions.items()) or "default"
+
+
+def _along(base: Condition, axes: dict[str, list[Any]]) -> list[Condition]:
+    prefix = "" if base.name == "default" else f"{base.name}, "
+    return [
+        Condition(prefix + describe({axis: value}), base.values | {axis: value}, axis, level)
+        for axis, values in axes.items()
+        for level, value in enumerate(values)
+    ]

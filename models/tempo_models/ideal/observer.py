@@ -1,0 +1,174 @@
+"""The ideal observer as an agent."""
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tempo_env.checks import fits_in_memory, whole
+from tempo_env.shapes import Object, Wall
+from tempo_env.task import Task
+from tempo_env.world import pack
+from tempo_models.ideal import particles as kinds
+from tempo_models.ideal.filtering import observe
+from tempo_models.ideal.particles import HEAD, PARTICLE, Cloud, Plan
+from tempo_models.ideal.region import MAX_VERTICES
+from tempo_models.model import Model, Tensors
+from tempo_models.training.course import Course
+
+RETRIES = 3  # each with four times the particles
+MAX_COHORT = 20_000_000
+QUIET = 0.02  # sensor noise below this is finer than the particles can follow
+
+
+def make_plan(task: Task, particles: int, key: int, retry: int = 0) -> Plan:
+    """Size the filter for a task."""
+    c, particles = task.conditions, particles * 4**retry
+    scale, distance, size, phase = (
+        ends is not None and ends[0] < ends[1] for ends in (c.scale, c.distance, c.size, c.phase)
+    )
+    integrated = kinds.DISTANCE_AND_SIZE if distance or size else kinds.NONE
+    if scale and not (distance and size):
+        integrated = kinds.SCALE_AND_SIZE if size else kinds.SCALE_AND_DISTANCE
+    starts = len(task.shapes) * (sum(c.steps) if phase or c.phase is None else len(c.steps))
+    copies = 1
+    if phase or c.translation_noise or integrated != kinds.NONE:
+        sampled = phase or (scale and distance and size)
+        copies = max(math.ceil(particles / starts), particles // 256 if sampled else 4**retry)
+    resolution = 0.0
+    if c.sensor_noise < QUIET or retry:
+        resolution = c.translation_noise * 8 / math.sqrt(particles) * 2**retry + phase / copies
+    return Plan(np.uint64(key), particles, copies, starts * copies, integrated, resolution)
+
+
+class Belief:
+    """One episode's filter. If every particle dies, it replays the episode with more of them."""
+
+    def __init__(self, observer: "Ideal") -> None:
+        self._observer, self._retry = observer, 0
+        self._readings = np.empty(0)
+        self._renew()
+
+    def _renew(self) -> None:
+        observer = self._observer
+        self.plan = plan = make_plan(observer.task, observer.particles, observer.key, self._retry)
+        size = max(plan.particles, plan.cohort) + 3 * plan.cohort * (
+            observer.task.conditions.presentations > 1
+        )
+        regions = 1 if plan.integrated == kinds.NONE else size
+        needed = 2 * (size * PARTICLE.itemsize + regions * MAX_VERTICES * 16)
+        fits_in_memory("the ideal observer", needed, "use fewer shapes, speeds or particles")
+        self.cloud = Cloud(
+            np.zeros(1, HEAD),
+            np.empty((2, size), PARTICLE),
+            np.empty((2, regions, MAX_VERTICES, 2)),
+            np.empty((2 * MAX_VERTICES, 2)),
+        )
+
+    def observe(self, readings: np.ndarray) -> np.ndarray:
+        """The actions for further readings. NaN stands for a step without one."""
+        first = len(self._readings)
+        self._readings = np.concatenate([self._readings, readings])
+        actions = np.empty((len(self._readings), 1 + self._observer.task.n_categories))
+        answers = np.empty((len(readings), actions.shape[1]), np.float32)
+        answered = first
+        while True:
+            forgiving = self._retry == RETRIES or 4 * self.plan.cohort > MAX_COHORT
+            done = observe(
+                self._observer.world, self.plan, self.cloud, self._readings, actions, forgiving
+            )
+            # Answers already given stand: a replay was prompted by a later reading.
+            seen = max(answered, self.cloud.head["seen"][0])
+            answers[answered - first : seen - first], answered = actions[answered:seen], seen
+            if done:
+                return answers
+            self._retry += 1
+            self._renew()
+
+    def copy(self) -> Self:
+        twin, (head, particles, regions, spare) = copy.copy(self), self.cloud
+        twin.cloud = Cloud(
+            head.copy(), np.empty_like(particles), np.empty_like(regions), spare.copy()
+        )
+        side, count, used = (head[name][0] for name in ("side", "count", "regions"))
+        twin.cloud.particles[side, :count].view("u1")[:] = particles[side, :count].view("u1")
+        twin.cloud.regions[side, :used] = regions[side, :used]
+        return twin
+
+
+@dataclass(kw_only=True, eq=False)
+class Ideal(Model):
+    """Gives the expected next reading and the posterior over categories.
+
+    `fit` only tells it the task and the conditions; `evaluate` does that itself.
+
+    Attributes:
+        particles: How many hypotheses it follows, once the first readings have thinned them out.
+    """
+
+    name, learns = "ideal", False
+
+    particles: int = 2000
+
+    def _check_settings(self) -> None:
+        self.particles = whole("particles", self.particles, 256, 1_000_000)
+
+    def _fit(self, course: Course) -> None:
+        self._know(course.task)
+
+    def _know(self, task: Task) -> None:
+        self.task, self.world = task, pack(task)
+        self.key = int(np.random.default_rng(self.record["seed"]).integers(2**63))
+        cohort = make_plan(task, self.particles, self.key).cohort
+        if cohort > MAX_COHORT:
+            raise ValueError(
+                f"the ideal observer would start from {cohort:,} combinations of shape, speed and "
+                f"phase, and its limit is {MAX_COHORT:,}; fix phase, or use fewer steps or shapes"
+            )
+
+    def _advance(
+        self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        actions = np.zeros((*readings.shape, 1 + self.task.n_categories), np.float32)
+        beliefs: Any = np.zeros(len(readings), object)
+        for i, row in enumerate(readings):
+            beliefs[i] = Belief(self) if state is None or not state[i] else state[i].copy()
+            steps = len(row) if lengths is None else lengths[i]
+            actions[i, :steps] = beliefs[i].observe(row[:steps])
+        return actions, beliefs
+
+    def run(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
+        rows, steps = self._sequences(readings, lengths)
+        ends = [None] * len(rows) if steps is None else steps[:, None]
+        # An episode at a time, since each filter takes about a megabyte.
+        pairs = zip(rows[:, None], ends, strict=True)
+        return np.concatenate([self._advance(row, None, end)[0] for row, end in pairs])
+
+    def generate(
+        self, readings: ArrayLike, steps: int, lengths: ArrayLike | None = None
+    ) -> np.ndarray:
+        """The expected readings further ahead. It knows better than to trust its own predictions."""
+        rows, ends = self._sequences(readings, lengths)
+        unseen = np.full(whole("steps", steps) - 1, np.nan)
+        seen = (row[: None if ends is None else ends[i]] for i, row in enumerate(rows))
+        return np.array([Belief(self).observe(np.append(row, unseen))[-steps:, 0] for row in seen])
+
+    def _tensors(self) -> Tensors:
+        shapes = self.task.shapes
+        return {
+            "points": np.concatenate([shape.points for shape in shapes]),
+            "ends": np.cumsum([len(shape.points) for shape in shapes]),
+            "labels": np.array(self.task.labels),
+            "circular": np.array([self.task.circular]),
+        }
+
+    def _restore(self, tensors: Tensors) -> None:
+        kind = Object if tensors["circular"][0] else Wall
+        groups: dict[str, list[Any]] = {name: [] for name in self.label_names}
+        outlines = np.split(tensors["points"], tensors["ends"][:-1])
+        for label, points in zip(tensors["labels"], outlines, strict=True):
+            groups[self.label_names[label]].append(kind(points))
+        self._know(Task(groups, **self.record["task"]["conditions"]))
