@@ -9,6 +9,7 @@ from tempo_env.task import Task
 from tempo_env.tasks import BUILT_IN
 
 if TYPE_CHECKING:
+    from tempo_env.costs import Cost, VectorCost
     from tempo_env.sampling import Batch, Stream, sample
     from tempo_env.wrappers import (
         CategoryReward,
@@ -20,11 +21,13 @@ if TYPE_CHECKING:
 __all__ = [
     "Batch",
     "CategoryReward",
+    "Cost",
     "Object",
     "PredictionReward",
     "Stream",
     "Task",
     "VectorCategoryReward",
+    "VectorCost",
     "VectorPredictionReward",
     "Wall",
     "env_ids",
@@ -36,6 +39,7 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     dict.fromkeys(["Batch", "Stream", "sample"], "sampling")
+    | dict.fromkeys(["Cost", "VectorCost"], "costs")
     | dict.fromkeys([name for name in __all__ if name.endswith("Reward")], "wrappers"),
 )
 

@@ -23,10 +23,13 @@ AUTOMATON = np.dtype(
         ("shape", "u4"),
         ("label", "i4"),
         ("presentation", "i4"),
+        ("length", "i4"),  # actions in this presentation
         ("pinned_label", "i4"),
         ("pinned_phase", "f8"),
         ("stream", "u8"),
         ("episode", "i8"),  # how many episodes of the stream have begun
+        ("budget", "i8"),  # actions in this episode
+        ("unspent", "i8"),  # kept up only by the steered step
     ],
     align=True,
 )
@@ -55,6 +58,23 @@ def stepped(rules: Any, position: float, steps: int, speed: float, slip: float) 
     return wrap(position + speed * (1 + rules.translation_noise * slip), steps)
 
 
+@inline
+def _draw_lap(world: World, automaton: Any, presentation: int) -> tuple[Any, Any, Any]:
+    """A presentation's random key, its shape and its steps per lap."""
+    rules, label = world.rules[0], automaton.pinned_label
+    key = random_bits(random_bits(automaton.stream, automaton.episode), presentation)
+    if rules.replayed and label == FREE:
+        shape = ((automaton.episode - 1) * rules.presentations + presentation) % len(world.shapes)
+    else:
+        if label == FREE:
+            label = int(uniform(key, 0) * (len(world.first_shape) - 1))
+        first = world.first_shape[label]
+        shape = first + int(uniform(key, 1) * (world.first_shape[label + 1] - first))
+    if len(world.steps) == 0:
+        return key, shape, np.int64(world.shapes[shape].samples)
+    return key, shape, world.steps[int(uniform(key, 2) * len(world.steps))]
+
+
 @subroutine
 def draw_presentation(world: World, automaton: Any, presentation: int) -> None:
     """Draw the shape and the variations of one presentation of the current episode.
@@ -62,13 +82,7 @@ def draw_presentation(world: World, automaton: Any, presentation: int) -> None:
     Each has its own place in the sequence, so changing one condition leaves the other draws alone.
     """
     rules = world.rules[0]
-    key = random_bits(random_bits(automaton.stream, automaton.episode), presentation)
-    label = automaton.pinned_label
-    if label == FREE:
-        label = int(uniform(key, 0) * (len(world.first_shape) - 1))
-    first = world.first_shape[label]
-    shape = first + int(uniform(key, 1) * (world.first_shape[label + 1] - first))
-    steps = world.steps[int(uniform(key, 2) * len(world.steps))]
+    key, shape, steps = _draw_lap(world, automaton, presentation)
     if automaton.pinned_phase != FREE:
         position = automaton.pinned_phase * steps
     elif rules.phase[0] != FREE:
@@ -78,8 +92,9 @@ def draw_presentation(world: World, automaton: Any, presentation: int) -> None:
     size = between(rules.size, uniform(key, 6))
 
     automaton.key, automaton.presentation = key, presentation
-    automaton.label, automaton.shape = label, shape
-    automaton.steps, automaton.left, automaton.step_length = steps, steps, 1 / steps
+    automaton.label, automaton.shape = world.shapes[shape].label, shape
+    automaton.steps, automaton.step_length = steps, 1 / steps
+    automaton.left = automaton.length = rules.budget or steps
     automaton.position = wrap(position, steps)
     automaton.gain = between(rules.scale, uniform(key, 4)) / SENSOR_RANGE
     automaton.distance = between(rules.distance, uniform(key, 5))
@@ -93,6 +108,10 @@ def begin(world: World, automaton: Any, label: int, phase: float) -> None:
     automaton.episode += 1
     automaton.pinned_label, automaton.pinned_phase = label, phase
     draw_presentation(world, automaton, 0)
+    automaton.budget = automaton.length
+    for later in range(1, world.rules[0].presentations):
+        automaton.budget += world.rules[0].budget or _draw_lap(world, automaton, later)[2]
+    automaton.unspent = automaton.budget
 
 
 @inline
@@ -107,15 +126,20 @@ def move(world: World, automaton: Any, speed: float) -> bool:
     if last and automaton.presentation + 1 < rules.presentations:
         draw_presentation(world, automaton, automaton.presentation + 1)
         return True
-    slip, jitter = two_jitters(automaton.key, _DRAWS + automaton.steps - automaton.left)
+    slip, jitter = two_jitters(automaton.key, _DRAWS + automaton.length - automaton.left)
     automaton.position = stepped(rules, automaton.position, automaton.steps, speed, slip)
     automaton.noise = 1 + rules.sensor_noise * jitter
     return bool(last)
 
 
 @inline
-def sense(world: World, automaton: Any) -> Any:
+def reading_of(automaton: Any, gap: float) -> Any:
     """reading = distance to the shape / sensor range × noise, held to [0, 1]."""
+    return np.float32(min(gap * (automaton.gain * automaton.noise), 1.0))
+
+
+@inline
+def sense(world: World, automaton: Any) -> Any:
     piece, offset = locate(world, automaton.shape, automaton.position * automaton.step_length)
     gap = descend(world, piece, offset, automaton.distance, automaton.stretch)
-    return np.float32(min(gap * (automaton.gain * automaton.noise), 1.0))
+    return reading_of(automaton, gap)

@@ -10,7 +10,7 @@ from tempo_env.checks import one_of
 from tempo_env.conditions import PER_EPISODE
 from tempo_env.randomness import SPLITS
 from tempo_env.registry import TaskSource, build_task, settings_of
-from tempo_env.scoring import preset
+from tempo_env.scoring import USUAL, preset
 from tempo_env.world import pack
 
 if TYPE_CHECKING:
@@ -40,14 +40,18 @@ class Front:
         self.task = build_task(task, **conditions)
         self.render_mode = one_of("render_mode", render_mode, [None, *RENDER_MODES])
         self.split = one_of("split", split, SPLITS)
+        if reward == USUAL:
+            reward = "final" if "answer" in self.task.conditions.controls else "joint"
         self._weights = preset(reward)
-        self._world = pack(self.task)
+        self._world = pack(self.task.for_split(split))
+        self._width = self.task.observation_space.shape[0]
         self._automata = np.zeros(count, AUTOMATON)
         self._camera: Camera | None = None
         if render_mode is not None:
             from tempo_env.render import camera
 
-            self._camera = camera.Camera(self.task, RENDER_FPS if render_mode == "human" else None)
+            fps = RENDER_FPS if render_mode == "human" else None
+            self._camera = camera.Camera(self.task.for_split(split), fps)
         self._bind()
         self._settings = settings_of(task) | conditions | self.task.conditions.as_json()
         self._settings |= {PER_EPISODE: self.task.conditions.presentations, "reward": reward}
@@ -67,9 +71,10 @@ class Front:
         return array
 
     def _bad_action(self, shape: tuple[int, ...], got: str) -> ValueError:
+        controls = "".join(f", then {name}" for name in self.task.conditions.controls)
         return ValueError(
             f"action must be finite float32 numbers of shape {shape}: the predicted next reading, "
-            f"then {self.task.n_categories} category scores; got {got}"
+            f"then {self.task.n_categories} category scores{controls}; got {got}"
         )
 
     def _film(self) -> "Camera":

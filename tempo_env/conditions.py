@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tempo_env.checks import number, whole
+from tempo_env.checks import number, one_of, whole
+from tempo_env.controls import ANSWER, CONTROLS
 
 MAX_STEPS = 10_000_000
 MAX_PRESENTATIONS = 1_000_000
@@ -23,7 +24,7 @@ class Conditions:
     """How shapes are presented. A number is held as a range whose ends are equal.
 
     Attributes:
-        steps: Choices of steps per lap.
+        steps: Choices of steps per lap. None, for recordings, is one for each sample.
         phase: The start, as a fraction of the lap. None is a random multiple of 1/steps.
         scale: Multiplies both shape and distance.
         distance: From the wall's base or the object's centre.
@@ -31,9 +32,12 @@ class Conditions:
         sensor_noise: The reading is multiplied by 1 + U(−p, p).
         translation_noise: Each step's length is multiplied by 1 + U(−p, p).
         presentations: Laps per episode.
+        budget: Actions in a presentation. None is its steps per lap.
+        controls: Those that the action sets.
+        fixed_controls: The values of the others, and of all when there is no action to set them.
     """
 
-    steps: tuple[int, ...] = tuple(range(16, 129, 8))
+    steps: tuple[int, ...] | None = tuple(range(16, 129, 8))
     phase: Range | None = None
     scale: Range = (1.0, 1.0)
     distance: Range = (2.5, 2.5)
@@ -41,6 +45,9 @@ class Conditions:
     sensor_noise: float = 0.05
     translation_noise: float = 0.05
     presentations: int = 1
+    budget: int | None = None
+    controls: tuple[str, ...] = ()
+    fixed_controls: tuple[float, ...] = (0.0,) * len(CONTROLS)
 
     def updated(self, changes: Mapping[str, Any]) -> "Conditions":
         """Return these conditions with `changes`, given as users write them."""
@@ -57,7 +64,11 @@ class Conditions:
         written = {}
         for name in NAMES:
             value = getattr(self, name)
-            if isinstance(value, tuple):
+            if name == "controls":
+                value = list(value)
+            elif name == "fixed_controls":
+                value = {control: v for control, v in zip(CONTROLS, value, strict=True) if v}
+            elif isinstance(value, tuple):
                 value = value[0] if len(set(value)) == 1 else list(value)
             written[name] = value
         return written
@@ -67,11 +78,6 @@ class Conditions:
         usual = Conditions().as_json()
         return {name: value for name, value in self.as_json().items() if value != usual[name]}
 
-    @property
-    def longest(self) -> int:
-        """The most steps that an episode can have."""
-        return max(self.steps) * self.presentations
-
 
 NAMES = tuple(field.name for field in fields(Conditions))
 
@@ -79,8 +85,14 @@ NAMES = tuple(field.name for field in fields(Conditions))
 def _parse(name: str, value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = value.tolist()
-    if name in ("phase", "size") and value is None:
+    if name in ("steps", "phase", "size", "budget") and value is None:
         return None
+    if name == "budget":
+        return whole(name, value, 1, MAX_STEPS)
+    if name == "controls":
+        return _controls(value)
+    if name == "fixed_controls":
+        return _fixed_controls(value)
     if name == "steps":
         choices = value if isinstance(value, list | tuple | range) else [value]
         if not 0 < len(choices) <= MAX_STEPS:
@@ -95,6 +107,24 @@ def _parse(name: str, value: Any) -> Any:
     if name in ("presentations", PER_EPISODE):
         return whole(name, value, 1, MAX_PRESENTATIONS)
     raise ValueError(f"unknown condition {name!r}; the conditions are {', '.join(NAMES)}")
+
+
+def _controls(value: Any) -> tuple[str, ...]:
+    if value is None or isinstance(value, bool):
+        return CONTROLS if value else ()
+    for control in (chosen := value if isinstance(value, list | tuple) else [value]):
+        one_of("each of controls", control, CONTROLS)
+    if list(chosen) != [control for control in CONTROLS if control in chosen]:
+        raise ValueError(f"controls must be listed once each, in the order {list(CONTROLS)}")
+    return tuple(chosen)
+
+
+def _fixed_controls(value: Any) -> tuple[float, ...]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"fixed_controls must be like {{'speed': 0.5}}, got {value!r}")
+    for control in value:
+        one_of("each key of fixed_controls", control, CONTROLS[:ANSWER])
+    return tuple(number(f"fixed_controls[{c!r}]", value.get(c, 0), -1, 1) for c in CONTROLS)
 
 
 def _range(name: str, value: Any, limit: float, *, above: bool) -> Range:

@@ -1,6 +1,6 @@
 """The single Gymnasium environment."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import gymnasium as gym
@@ -20,32 +20,42 @@ from tempo_env.base import (
 from tempo_env.compiled import kernel, specialise
 from tempo_env.randomness import stream_key
 from tempo_env.registry import TaskSource
-from tempo_env.scoring import Weights, all_finite, reward_of
+from tempo_env.scoring import USUAL, Weights, all_finite, reward_of
+from tempo_env.steering import is_scored, report, sense_steered, steer
 from tempo_env.world import World, pins
 
 Observation = NDArray[np.float32]
 
 
-@kernel
-def _begin(world: World, automata: Any, label: int, phase: float, observation: Any) -> None:
-    begin(world, automata[0], label, phase)
-    observation[0] = sense(world, automata[0])
+@cache
+def _kernels(steered: bool) -> tuple[Any, Any]:
+    def start(world: World, automata: Any, label: int, phase: float, observation: Any) -> None:
+        begin(world, automata[0], label, phase)
+        observation[0] = sense(world, automata[0])
+        if steered:
+            report(world, automata[0], observation[:0], observation)
 
+    def step(
+        world: World, automata: Any, weights: Weights, action: Any, observation: Any
+    ) -> tuple[int, float, bool, float, int, bool]:
+        automaton = automata[0]
+        if automaton.left == 0:
+            return NEEDS_RESET, 0.0, False, 0.0, 0, False
+        if not all_finite(action):
+            return NOT_FINITE, 0.0, False, 0.0, 0, False
+        label = automaton.label
+        if steered:
+            last = steer(world, automaton, action)
+            observation[0] = sense_steered(world, automaton, action)
+            report(world, automaton, action, observation)
+            target = observation[0] if is_scored(world, automaton, last) else np.nan
+        else:
+            last = move(world, automaton, 1.0)
+            target = observation[0] = sense(world, automaton)
+        reward = reward_of(weights, action, len(world.first_shape) - 1, target, label, last)
+        return DONE, reward, automaton.left == 0, target, label, last
 
-@kernel
-def _step(
-    world: World, automata: Any, weights: Weights, action: Any, observation: Any
-) -> tuple[int, float, bool, float, int, bool]:
-    automaton = automata[0]
-    if automaton.left == 0:
-        return NEEDS_RESET, 0.0, False, 0.0, 0, False
-    if not all_finite(action):
-        return NOT_FINITE, 0.0, False, 0.0, 0, False
-    label = automaton.label
-    last = move(world, automaton, 1.0)
-    target = observation[0] = sense(world, automaton)
-    reward = reward_of(weights, action, len(world.first_shape) - 1, target, label, last)
-    return DONE, reward, automaton.left == 0, target, label, last
+    return kernel(start), kernel(step)
 
 
 class TempoEnv(Front, gym.Env[Observation, Any]):
@@ -55,18 +65,20 @@ class TempoEnv(Front, gym.Env[Observation, Any]):
     The observation is the reading, in `Box(0, 1, (1,))`. The action, in `Box(-1, 1, (1 + K,))`, is
     the predicted next reading and then K category scores. Finite values outside the box are scored
     as given. `info` holds the right answers to the action just given, `target` and `label`, and
-    `last`, which is true on a presentation's last step.
+    `last`, which is true on a presentation's last step. With `controls`, the action ends with them,
+    and the observation with their last values and the share of the budget that is left.
 
     ## Rewards
     "joint" pays −(prediction − target)² − Σ(score − one-hot)², "prediction" its first term,
     "category" 1 for the right category, "final" that on a presentation's last step, and None 0.
+    The default is "joint"; with the "answer" control, which that would pay to use at once, "final".
 
     ## Start
     `reset(seed=...)` starts a stream of episodes, and `reset()` goes on to its next one. `options`
     can hold the episode's `label` (a number or a name) and `phase` fixed.
 
     ## End
-    The episode terminates after `presentations` laps of `steps` actions each.
+    The episode terminates after `presentations` laps of `steps` actions each, or on "answer".
 
     ## Arguments
     `reward`, `render_mode`, `split` (which stream a seed names), and any condition.
@@ -78,7 +90,7 @@ class TempoEnv(Front, gym.Env[Observation, Any]):
         self,
         task: TaskSource,
         *,
-        reward: str | None = "joint",
+        reward: str | None = USUAL,
         render_mode: str | None = None,
         split: str = "train",
         **conditions: Any,
@@ -91,9 +103,10 @@ class TempoEnv(Front, gym.Env[Observation, Any]):
 
     def _bind(self) -> None:
         state, row = (self._world, self._automata), np.empty(1, FLOAT32)
-        self._begin = partial(specialise(_begin, *state, 0, 0.0, row), *state)
+        start, step = _kernels(self._world.extras is not None)
+        self._begin = partial(specialise(start, *state, 0, 0.0, row), *state)
         self._step = partial(
-            specialise(_step, *state, self._weights, row, row), *state, self._weights
+            specialise(step, *state, self._weights, row, row), *state, self._weights
         )
 
     def reset(
@@ -105,7 +118,7 @@ class TempoEnv(Front, gym.Env[Observation, Any]):
             super().reset(seed=None if seed is None else int(seed))
             self._automata["stream"], self._automata["episode"] = key, 0
             self._seeded = True
-        observation = np.empty(1, FLOAT32)
+        observation = np.empty(self._width, FLOAT32)
         self._begin(label, phase, observation)
         if self._camera is not None:
             self._camera.record(self._automata, observation[None])
@@ -119,7 +132,7 @@ class TempoEnv(Front, gym.Env[Observation, Any]):
             and action.strides == (4,)
         ):
             action = self._as_action(action, self._action_shape)
-        observation = np.empty(1, FLOAT32)
+        observation = np.empty(self._width, FLOAT32)
         status, reward, terminated, target, label, last = self._step(action, observation)
         if status:
             if status == NOT_FINITE:

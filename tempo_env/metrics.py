@@ -29,6 +29,7 @@ _RATIOS = {
     "final_accuracy": ("finals_right", "finals"),
     "copy_mse": ("copy_error", "targets"),
     "copy_accuracy": ("copy_right", "steps"),
+    "steps_used": ("steps", "finals"),
     "recovery_steps": ("recovery", "switches"),
 }
 
@@ -56,6 +57,7 @@ class Scores:
         final_accuracy: The same on each presentation's last step.
         copy_mse: The `mse` of repeating the last reading, on the same episodes.
         copy_accuracy: The `step_accuracy` of guessing, which answers with the first category.
+        steps_used: Mean actions in a presentation.
         recovery_steps: Mean steps from a change of label until the answer is right four times in a
             row, or until the presentation ends. NaN if no label changed.
         accuracy_by_step: Entry i is the accuracy with i + 1 readings of a presentation seen.
@@ -68,6 +70,7 @@ class Scores:
     final_accuracy: float
     copy_mse: float
     copy_accuracy: float
+    steps_used: float
     recovery_steps: float = field(compare=False)
     accuracy_by_step: np.ndarray = field(repr=False, compare=False)
     confusion: np.ndarray = field(repr=False, compare=False)
@@ -76,20 +79,29 @@ class Scores:
 
 @kernel
 def _count(
-    actions: Any, readings: Any, draws: Any, episodes: Any, by_step: Any, confusion: Any
+    actions: Any,
+    readings: Any,
+    targets: Any,
+    draws: Any,
+    episodes: Any,
+    by_step: Any,
+    confusion: Any,
 ) -> int:
     """Add up a batch. Returns the first episode with an action that is not finite, or −1."""
     for i in range(len(draws)):
         sums, t = episodes[i], 0
         for presentation in range(draws.shape[1]):
-            label, steps = draws[i, presentation].label, draws[i, presentation].steps
+            label, steps = draws[i, presentation].label, draws[i, presentation].length
+            if steps == 0:  # an answer ended the episode before it
+                break
             run, recovery, answer = 0, -1, 0
             for seen in range(steps):
                 if not all_finite(actions[i, t]):
                     return i
-                sums.error += squared_error(actions[i, t, 0], readings[i, t + 1])
-                sums.copy_error += squared_error(readings[i, t], readings[i, t + 1])
-                sums.targets += 1
+                if not np.isnan(targets[i, t]):
+                    sums.error += squared_error(actions[i, t, 0], targets[i, t])
+                    sums.copy_error += squared_error(readings[i, t], targets[i, t])
+                    sums.targets += 1
                 answer = category_of(actions[i, t], len(confusion))
                 sums.right += answer == label
                 by_step[seen, 0] += answer == label
@@ -114,18 +126,18 @@ class Tally:
 
     def __init__(self, task: Task) -> None:
         self._episodes: list[np.ndarray] = []
-        self._by_step = np.zeros((max(task.conditions.steps), 2), np.int64)
+        self._by_step = np.zeros((task.longest // task.conditions.presentations, 2), np.int64)
         self._confusion = np.zeros((task.n_categories, task.n_categories), np.int64)
 
     def add(self, batch: Batch, actions: np.ndarray) -> "Tally":
         """Score the (n, longest, 1 + K) `actions` given in the episodes of `batch`."""
         expected = (*batch.labels.shape, 1 + len(self._confusion))
-        if actions.shape != expected:
+        if actions.shape[:2] != expected[:2] or actions.shape[2] < expected[2]:
             raise ValueError(f"actions must have shape {expected}, got {actions.shape}")
         episodes = np.zeros(len(batch), EPISODE)
-        arrays = map(np.ascontiguousarray, (actions, batch.readings, batch.draws))
+        arrays = map(np.ascontiguousarray, (actions, batch.readings, batch.targets, batch.draws))
         if (bad := _count(*arrays, episodes, self._by_step, self._confusion)) >= 0:
-            step = episodes[bad]["targets"]
+            step = np.argmin(np.isfinite(actions[bad]).all(axis=1))
             episode = bad + sum(map(len, self._episodes))
             raise NotFiniteError(
                 f"the agent's action must be finite, but at step {step} of episode {episode} "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from tempo_env.checks import fits_in_memory, whole
 from tempo_env.compiled import kernel
 from tempo_env.randomness import stream_key
 from tempo_env.registry import TaskLike, get_task
+from tempo_env.steering import is_scored, sense_steered, steer
 from tempo_env.task import Task
 from tempo_env.world import SENSOR_RANGE, World, pack, pins
 
 DRAW = np.dtype(
-    [(name, "i4") for name in ("label", "shape", "steps")]
+    [(name, "i4") for name in ("label", "shape", "steps", "length")]
     + [(name, "f4") for name in ("phase", "scale", "distance", "size")]
 )
 
@@ -30,14 +31,16 @@ class Batch:
         readings: (n, longest + 1) float32, 0 past an episode's last target.
         labels: (n, longest) int64, −1 past an episode's end.
         lengths: (n,) steps in each episode.
-        draws: (n, presentations) records of what was drawn: `label`, `shape`, `steps`, `phase`,
-            `scale`, `distance` and `size` (1 for walls).
+        draws: (n, presentations) records of what was drawn: `label`, `shape`, `steps`, `length`
+            (its actions), `phase`, `scale`, `distance` and `size` (1 for walls).
+        scored: For recordings, (n, longest), false where the next reading was not recorded.
     """
 
     readings: NDArray[np.float32]
     labels: NDArray[np.int64]
     lengths: NDArray[np.int64]
     draws: NDArray[np.void]
+    scored: NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -49,13 +52,22 @@ class Batch:
             raise TypeError(f"index a Batch with a slice or a list of episodes, got {episodes!r}")
         longest = lengths.max(initial=0)
         readings, labels = self.readings[episodes, : longest + 1], self.labels[episodes, :longest]
-        return Batch(readings, labels, lengths, self.draws[episodes])
+        scored = None if self.scored is None else self.scored[episodes, :longest]
+        return Batch(readings, labels, lengths, self.draws[episodes], scored)
+
+    @cached_property
+    def targets(self) -> NDArray[np.float32]:
+        """(n, longest), each step's next reading; NaN where that was not recorded."""
+        following = self.readings[:, 1:]
+        if self.scored is None:
+            return np.ascontiguousarray(following)
+        return np.where(self.scored, following, np.float32(np.nan))
 
     @cached_property
     def last(self) -> NDArray[np.bool_]:
         """(n, longest), true on each presentation's last step."""
         last = np.zeros(self.labels.shape, bool)
-        np.put_along_axis(last, np.cumsum(self.draws["steps"], axis=1) - 1, True, axis=1)
+        np.put_along_axis(last, np.cumsum(self.draws["length"], axis=1) - 1, True, axis=1)
         return last
 
 
@@ -72,24 +84,43 @@ def _draw(world: World, automata: Any, label: int, phase: float, draws: Any, len
             draw.phase = automaton.position * automaton.step_length
             draw.scale, draw.distance = automaton.gain * SENSOR_RANGE, automaton.distance
             draw.size = automaton.stretch * world.shapes[automaton.shape].size
-            lengths[episode] += automaton.steps
+            draw.length = automaton.length
+            lengths[episode] += automaton.length
     automaton.episode -= len(draws)
 
 
-@kernel
-def _run(world: World, automata: Any, label: int, phase: float, readings: Any, labels: Any) -> None:
-    automaton = automata[0]
-    for episode in range(len(readings)):
-        begin(world, automaton, label, phase)
-        readings[episode, 0] = sense(world, automaton)
-        t = np.uint64(0)
-        while automaton.left > 0:
-            labels[episode, t] = automaton.label
-            t += np.uint64(1)
-            move(world, automaton, 1.0)
-            readings[episode, t] = sense(world, automaton)
-        readings[episode, t + np.uint64(1) :] = 0
-        labels[episode, t:] = -1
+@cache
+def _runner(steered: bool) -> Any:
+    def run(
+        world: World,
+        automata: Any,
+        label: int,
+        phase: float,
+        readings: Any,
+        labels: Any,
+        scored: Any,
+    ) -> None:
+        automaton = automata[0]
+        for episode in range(len(readings)):
+            begin(world, automaton, label, phase)
+            readings[episode, 0] = sense(world, automaton)
+            t, no_action = np.uint64(0), readings[episode, :0]
+            while automaton.left > 0:
+                labels[episode, t] = automaton.label
+                if steered:
+                    last = steer(world, automaton, no_action)
+                    reading = sense_steered(world, automaton, no_action)
+                    if len(scored):
+                        scored[episode, t] = is_scored(world, automaton, last)
+                else:
+                    move(world, automaton, 1.0)
+                    reading = sense(world, automaton)
+                t += np.uint64(1)
+                readings[episode, t] = reading
+            readings[episode, t + np.uint64(1) :] = 0
+            labels[episode, t:] = -1
+
+    return kernel(run)
 
 
 class Stream:
@@ -102,7 +133,8 @@ class Stream:
         split: str = "train",
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.task = task
+        self.task = task = task.for_split(split)
+        self._longest = task.longest
         self._world, self._pins = pack(task), pins(task, options)
         self._automata = np.zeros(1, AUTOMATON)
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
@@ -111,20 +143,22 @@ class Stream:
     def take(self, episodes: int) -> Batch:
         """The next `episodes` episodes."""
         episodes, conditions = whole("episodes", episodes), self.task.conditions
-        size = episodes * (12 * conditions.longest + DRAW.itemsize * conditions.presentations + 12)
-        request = f"episodes={episodes:,} of up to {conditions.longest:,} steps"
+        size = episodes * (12 * self._longest + DRAW.itemsize * conditions.presentations + 12)
+        request = f"episodes={episodes:,} of up to {self._longest:,} steps"
         fits_in_memory(request, size, "ask for fewer or shorter episodes at a time")
         draws = np.empty((episodes, conditions.presentations), DRAW)
         lengths = np.zeros(episodes, np.int64)
         _draw(self._world, self._automata, *self._pins, draws, lengths)
         readings = np.empty((episodes, lengths.max() + 1), np.float32)
         labels = np.empty((episodes, readings.shape[1] - 1), np.int64)
-        _run(self._world, self._automata, *self._pins, readings, labels)
-        return Batch(readings, labels, lengths, draws)
+        scored = np.zeros(labels.shape if self.task.recorded else (0, 0), bool)
+        run = _runner(self._world.extras is not None)
+        run(self._world, self._automata, *self._pins, readings, labels, scored)
+        return Batch(readings, labels, lengths, draws, scored if self.task.recorded else None)
 
     def chunks(self, episodes: int, multiple: int = 1, steps: int = 2**17) -> Iterator[Batch]:
         """The next `episodes` episodes, about `steps` steps and a `multiple` of episodes at a time."""
-        size = multiple * max(1, steps // (multiple * self.task.conditions.longest))
+        size = multiple * max(1, steps // (multiple * self._longest))
         for done in range(0, episodes, size):
             yield self.take(min(size, episodes - done))
 
@@ -139,6 +173,8 @@ def sample(
     **conditions: Any,
 ) -> Batch:
     """The first episodes that a single env gives after `reset(seed=seed)`, as arrays.
+
+    An active env is sampled under its `fixed_controls`, which are neutral by default.
 
     Args:
         env: An env id, an env or a `Task`.

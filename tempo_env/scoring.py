@@ -26,6 +26,9 @@ PRESETS: dict[str | None, Weights] = {
 }
 
 
+USUAL = "default"
+
+
 def preset(name: str | None) -> Weights:
     return PRESETS[one_of("reward", name, PRESETS)]
 
@@ -59,8 +62,10 @@ def category_of(action: Any, categories: int) -> int:
 def reward_of(
     weights: Weights, action: Any, categories: int, target: float, label: int, last: bool
 ) -> float:
-    """The weighted sum of the reward terms."""
-    reward = 0.0 - weights.prediction * squared_error(action[0], target)
+    """The weighted sum of the reward terms. A target of NaN is not scored."""
+    reward = (
+        0.0 if np.isnan(target) else 0.0 - weights.prediction * squared_error(action[0], target)
+    )
     if weights.error != 0:
         for category in range(categories):
             score = action[np.uint64(1 + category)]

@@ -17,6 +17,8 @@ class Shape:
     """What walls and objects share: an unchanging list of (x, y) points."""
 
     circular: ClassVar[bool]
+    samples = 0  # how many a recorded wall has
+    missing: np.ndarray | None = None  # which of them were not recorded
 
     def __init__(self, points: ArrayLike) -> None:
         kind, fewest = ("an object", 3) if self.circular else ("a wall", 2)

@@ -29,6 +29,9 @@ class Task:
         (('low', 'high'), (8,))
     """
 
+    recorded = False  # whether the shapes are recorded series
+    replayed = False  # whether presentations take the shapes in turn, and not at random
+
     def __init__(self, shapes: Mapping[Any, Shape | Iterable[Shape]], **conditions: Any) -> None:
         if not isinstance(shapes, Mapping) or not shapes:
             raise ValueError(
@@ -76,13 +79,29 @@ class Task:
 
     @property
     def observation_space(self) -> Box:
-        """The reading."""
-        return Box(0, 1, (1,), np.float32)
+        """The reading. With controls, then their last values and the share of the budget left."""
+        count = len(self.conditions.controls)
+        low = np.array([0] + [-1] * count + [0] * bool(count), np.float32)
+        return Box(low, np.ones_like(low))
 
     @property
     def action_space(self) -> Box:
-        """The predicted next reading, then a score for each category."""
-        return Box(-1, 1, (1 + self.n_categories,), np.float32)
+        """The predicted next reading, then a score for each category, then any controls."""
+        return Box(-1, 1, (1 + self.n_categories + len(self.conditions.controls),), np.float32)
+
+    @property
+    def laps(self) -> tuple[int, ...]:
+        """The steps per lap that can occur."""
+        return self.conditions.steps or tuple(shape.samples for shape in self.shapes)
+
+    @property
+    def longest(self) -> int:
+        """The most steps that an episode can have."""
+        return (self.conditions.budget or max(self.laps)) * self.conditions.presentations
+
+    def for_split(self, split: str) -> "Task":
+        """The task that a split's episodes come from. Only recordings have one for each."""
+        return self
 
     @property
     def digest(self) -> str:
@@ -104,6 +123,8 @@ class Task:
         changed._conditions = self._conditions.updated(conditions)
         if changed._conditions.size is not None and not self.circular:
             raise ValueError("size applies only to objects; for walls vary scale and distance")
+        if changed._conditions.steps is None and not self.recorded:
+            raise ValueError("steps must be a whole number or a list of choices, got None")
         return changed
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":

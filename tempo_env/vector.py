@@ -1,7 +1,7 @@
 """The native vector environment: one compiled call steps every automaton."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import gymnasium as gym
@@ -24,7 +24,8 @@ from tempo_env.checks import fits_in_memory, one_of, whole
 from tempo_env.compiled import kernel, specialise
 from tempo_env.randomness import stream_key
 from tempo_env.registry import TaskSource, build_task
-from tempo_env.scoring import Weights, all_finite, reward_of
+from tempo_env.scoring import USUAL, Weights, all_finite, reward_of
+from tempo_env.steering import is_scored, report, sense_steered, steer
 from tempo_env.world import FREE, World, pins
 
 Observations = NDArray[np.float32]
@@ -32,52 +33,64 @@ Observations = NDArray[np.float32]
 _TERMINATED, _TRUNCATED, _LAST, _SCORED = range(4)  # rows of a step's flags
 
 
-@kernel
-def _begin(world: World, automata: Any, latest: Any, chosen: Any, label: int, phase: float) -> None:
-    for i in range(len(automata)):
-        if chosen[i]:
-            begin(world, automata[i], label, phase)
-            latest[i, 0] = sense(world, automata[i])
-
-
-@kernel
-def _step(
-    world: World,
-    automata: Any,
-    latest: Any,
-    weights: Weights,
-    restart: bool,
-    actions: Any,
-    rewards: Any,
-    targets: Any,
-    labels: Any,
-    flags: Any,
-) -> int:
-    """Step every automaton. With `restart`, those whose episode is over begin the next instead."""
-    if not all_finite(actions):
-        return NOT_FINITE
-    if not restart:
+@cache
+def _kernels(steered: bool) -> tuple[Any, Any]:
+    def start(
+        world: World, automata: Any, latest: Any, chosen: Any, label: int, phase: float
+    ) -> None:
         for i in range(len(automata)):
-            if automata[i].left == 0:
-                return NEEDS_RESET
-    # Three short loops keep more automata in flight in the processor than one long one.
-    for i in range(len(automata)):
-        automaton = automata[i]
-        if automaton.left == 0:
-            begin(world, automaton, FREE, float(FREE))
-            labels[i] = 0
-            continue
-        labels[i], flags[_SCORED, i] = automaton.label, True
-        if move(world, automaton, 1.0):
-            flags[_LAST, i], flags[_TERMINATED, i] = True, automaton.left == 0
-    for i in range(len(automata)):
-        latest[i, 0] = sense(world, automata[i])
-    categories, width = len(world.first_shape) - 1, len(actions) // len(automata)
-    for i in range(len(automata)):
-        action, target = actions[np.uint64(i * width) :], latest[i, 0]
-        reward = reward_of(weights, action, categories, target, labels[i], flags[_LAST, i])
-        rewards[i], targets[i] = (reward, target) if flags[_SCORED, i] else (0.0, np.float32(0))
-    return DONE
+            if chosen[i]:
+                begin(world, automata[i], label, phase)
+                latest[i, 0] = sense(world, automata[i])
+                if steered:
+                    report(world, automata[i], latest[i, :0], latest[i])
+
+    def step(
+        world: World,
+        automata: Any,
+        latest: Any,
+        weights: Weights,
+        restart: bool,
+        actions: Any,
+        rewards: Any,
+        targets: Any,
+        labels: Any,
+        flags: Any,
+    ) -> int:
+        """Step every automaton. With `restart`, one whose episode is over begins the next instead."""
+        if not all_finite(actions):
+            return NOT_FINITE
+        if not restart:
+            for i in range(len(automata)):
+                if automata[i].left == 0:
+                    return NEEDS_RESET
+        categories, width = len(world.first_shape) - 1, len(actions) // len(automata)
+        # Three short loops keep more automata in flight in the processor than one long one.
+        for i in range(len(automata)):
+            automaton, action = automata[i], actions[np.uint64(i * width) :]
+            if automaton.left == 0:
+                begin(world, automaton, FREE, float(FREE))
+                labels[i] = 0
+                continue
+            labels[i], flags[_SCORED, i] = automaton.label, True
+            if steer(world, automaton, action) if steered else move(world, automaton, 1.0):
+                flags[_LAST, i], flags[_TERMINATED, i] = True, automaton.left == 0
+        for i in range(len(automata)):
+            if steered:
+                latest[i, 0] = sense_steered(world, automata[i], actions[np.uint64(i * width) :])
+            else:
+                latest[i, 0] = sense(world, automata[i])
+        for i in range(len(automata)):
+            action, target = actions[np.uint64(i * width) :], latest[i, 0]
+            if steered:
+                report(world, automata[i], action, latest[i])
+                if not is_scored(world, automata[i], flags[_LAST, i]):
+                    target = np.float32(np.nan)
+            reward = reward_of(weights, action, categories, target, labels[i], flags[_LAST, i])
+            rewards[i], targets[i] = (reward, target) if flags[_SCORED, i] else (0.0, np.float32(0))
+        return DONE
+
+    return kernel(start), kernel(step)
 
 
 class TempoVectorEnv(Front, VectorEnv):
@@ -95,19 +108,20 @@ class TempoVectorEnv(Front, VectorEnv):
         num_envs: int = 1,
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        reward: str | None = "joint",
+        reward: str | None = USUAL,
         render_mode: str | None = None,
         split: str = "train",
         **conditions: Any,
     ) -> None:
         self.num_envs = whole("num_envs", num_envs)
-        size = self.num_envs * (256 + 32 * build_task(task, **conditions).n_categories)
+        built = build_task(task, **conditions)
+        size = self.num_envs * (256 + 32 * built.action_space.shape[0])
         fits_in_memory(f"num_envs={self.num_envs:,}", size, "use fewer envs")
         mode = getattr(autoreset_mode, "value", autoreset_mode)
         one_of("autoreset_mode", mode, [known.value for known in AutoresetMode])
         self._mode = AutoresetMode(mode)
         self.metadata = {**self.metadata, "autoreset_mode": self._mode}
-        self._latest = np.zeros((self.num_envs, 1), FLOAT32)
+        self._latest = np.zeros((self.num_envs, *built.observation_space.shape), FLOAT32)
         self._started = False
         super().__init__(task, self.num_envs, reward, render_mode, split, conditions)
         self._settings["autoreset_mode"] = self._mode
@@ -119,10 +133,11 @@ class TempoVectorEnv(Front, VectorEnv):
 
     def _bind(self) -> None:
         state = (self._world, self._automata, self._latest)
-        self._begin = partial(specialise(_begin, *state, np.empty(1, bool), 0, 0.0), *state)
+        start, step = _kernels(self._world.extras is not None)
+        self._begin = partial(specialise(start, *state, np.empty(1, bool), 0, 0.0), *state)
         fixed = (*state, self._weights, self._mode is AutoresetMode.NEXT_STEP)
         self._step = partial(
-            specialise(_step, *fixed, np.empty(1, FLOAT32), *self._outputs()), *fixed
+            specialise(step, *fixed, np.empty(1, FLOAT32), *self._outputs()), *fixed
         )
 
     def _outputs(self) -> tuple[NDArray[Any], ...]:
@@ -144,6 +159,12 @@ class TempoVectorEnv(Front, VectorEnv):
         if self._camera is not None:
             self._camera.record(self._automata, self._latest, only=chosen)
         return self._latest.copy(), {}
+
+    def reset_along(self, seed: int, first: int) -> Observations:
+        """Reset so that env i plays episode `first` + i of the stream that a single env would."""
+        self._automata["stream"] = stream_key(seed, self.split)
+        self._automata["episode"], self._started = first + np.arange(self.num_envs), True
+        return self.reset()[0]
 
     def _chosen(self, mask: Any) -> NDArray[np.bool_]:
         chosen = np.ones(self.num_envs, bool) if mask is None else np.array(mask)
@@ -204,7 +225,9 @@ class TempoVectorEnv(Front, VectorEnv):
         if self._camera is not None:
             self._camera.record(self._automata, self._latest, only=ended)
         going, final = (
-            _info(info["target"] * mask, info["label"] * mask, info["last"] & mask, mask)
+            _info(
+                np.where(mask, info["target"], 0), info["label"] * mask, info["last"] & mask, mask
+            )
             for mask in (~ended, ended.copy())
         )
         going.update(final_obs=final_obs, _final_obs=ended.copy())

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tempo_env.checks import number, one_of, whole
+from tempo_env.controls import ANGLE, CONTROLS
 from tempo_env.outline import PIECE
+from tempo_env.segments import RUN, index_segments
 from tempo_env.shapes import Object
 from tempo_env.task import Task
 
@@ -16,28 +18,54 @@ FREE = -1  # in place of a label, phase or size: draw it, or use the shape's own
 RULES = np.dtype(
     [(name, "f8", 2) for name in ("phase", "scale", "distance", "size")]
     + [("sensor_noise", "f8"), ("translation_noise", "f8")]
-    + [("presentations", "i8"), ("circular", "i8")]
+    + [(name, "i8") for name in ("presentations", "circular", "budget", "replayed")]
+    + [("slots", "u8", len(CONTROLS))]  # each control's place in the action, or 0
+    + [("fixed", "f8", len(CONTROLS))]
 )
-SHAPE = np.dtype([("first_bucket", "u4"), ("buckets", "u4"), ("size", "f8")])
+SHAPE = np.dtype(
+    [(name, "u4") for name in ("first_bucket", "buckets", "first_run", "runs", "label", "samples")]
+    + [("size", "f8")]
+)
+
+
+class Extras(NamedTuple):
+    """What only the steered step reads. Each is empty unless the task needs it."""
+
+    runs: Any = np.empty((0, 4, RUN))
+    boxes: Any = np.empty((0, 4))
+    missing: Any = np.empty(0, np.bool_)  # for each piece
 
 
 class World(NamedTuple):
     rules: Any  # one RULES record
-    steps: Any  # the choices of steps per lap
+    steps: Any  # the choices of steps per lap; empty for each shape's own
     first_shape: Any  # of each label, and one past the last shape
     shapes: Any  # SHAPE records
     buckets: Any  # indices into `pieces`
     pieces: Any  # PIECE records of all shapes
+    extras: Any  # None for a plain task, whose kernels then neither take nor compile them
 
 
-def pack(task: Task) -> World:
+def pack(task: Task, *, steered: bool = False) -> World:
     """Pack a task. Its shapes are indexed once, whatever conditions follow."""
-    if "geometry" not in task.derived:
-        task.derived["geometry"] = _pack_shapes(task)
-    c = task.conditions
+    c, derived = task.conditions, task.derived
+    if "geometry" not in derived:
+        derived["geometry"] = _pack_shapes(task)
     ranges = [ends or (FREE, FREE) for ends in (c.phase, c.scale, c.distance, c.size)]
-    rules = (*ranges, c.sensor_noise, c.translation_noise, c.presentations, task.circular)
-    return World(np.array([rules], RULES), np.array(c.steps, np.int64), *task.derived["geometry"])
+    slots = [
+        1 + task.n_categories + c.controls.index(k) if k in c.controls else 0 for k in CONTROLS
+    ]
+    counts = c.presentations, task.circular, c.budget or 0, task.replayed
+    fixed = np.array(c.fixed_controls, np.float32)  # as an action would give them
+    rules = np.array([(*ranges, c.sensor_noise, c.translation_noise, *counts, slots, fixed)], RULES)
+    extras = Extras() if steered or c.controls or fixed.any() or task.recorded else None
+    if extras and (slots[ANGLE] or fixed[ANGLE]):
+        if "segments" not in derived:
+            derived["segments"] = _pack_segments(task, derived["geometry"][1])
+        extras = Extras(*derived["segments"])
+    if extras and task.recorded:
+        extras = extras._replace(missing=derived["missing"])
+    return World(rules, np.array(c.steps or (), np.int64), *derived["geometry"], extras)  # type: ignore[call-arg]
 
 
 def pins(task: Task, options: Mapping[str, Any] | None) -> tuple[int, float]:
@@ -62,7 +90,17 @@ def _pack_shapes(task: Task) -> tuple[Any, ...]:
     shapes["first_bucket"] = np.cumsum(bucket_counts) - bucket_counts
     shapes["buckets"] = bucket_counts - 1
     shapes["size"] = [shape.size if isinstance(shape, Object) else 1 for shape in task.shapes]
+    shapes["label"], shapes["samples"] = task.labels, [shape.samples for shape in task.shapes]
+    if task.recorded:  # a piece for each sample, and the end marker
+        task.derived["missing"] = np.concatenate([np.append(s.missing, True) for s in task.shapes])
     buckets = np.concatenate([outline.buckets for outline in outlines])
     buckets += np.repeat(first_piece[:-1], bucket_counts).astype(np.uint32)
     pieces = np.frombuffer(bytearray().join(o.pieces.tobytes() for o in outlines), PIECE)
     return np.searchsorted(task.labels, np.arange(task.n_categories + 1)), shapes, buckets, pieces
+
+
+def _pack_segments(task: Task, shapes: Any) -> tuple[Any, ...]:
+    indexed = [index_segments(shape.points, circular=task.circular) for shape in task.shapes]
+    shapes["runs"] = [len(segments.runs) for segments in indexed]
+    shapes["first_run"] = np.cumsum(shapes["runs"]) - shapes["runs"]
+    return tuple(np.concatenate(parts) for parts in zip(*indexed, strict=True))

@@ -1,13 +1,14 @@
 """Scoring an agent. It is given observations and nothing else."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from tempo_env.checks import whole
 from tempo_env.metrics import Scores, Tally
 from tempo_env.registry import TaskLike, get_task
+from tempo_env.rollout import roll_out
 from tempo_env.sampling import Batch, Stream
 from tempo_env.task import Task
 from tempo_models.agent import Agent
@@ -19,7 +20,7 @@ STEPS_AT_ONCE = 2**17
 def evaluate(
     agent: Agent,
     env: TaskLike,
-    episodes: int = 1000,
+    episodes: int | None = None,
     seed: int = 0,
     *,
     batch_size: int | None = None,
@@ -33,7 +34,7 @@ def evaluate(
     Args:
         agent: Anything with Stable-Baselines3's `predict`.
         env: An env id, an env or a `Task`.
-        episodes: How many.
+        episodes: How many. The default is 1,000, or each recording once.
         seed: Which test episodes.
         batch_size: How many episodes the agent sees side by side. The scores do not depend on it.
         split: "validation" for choosing settings.
@@ -45,12 +46,33 @@ def evaluate(
         >>> scores.mse == scores.copy_mse
         True
     """
-    task, episodes = get_task(env, **conditions), whole("episodes", episodes)
-    agent, tally, stream = suited(agent, task), Tally(task), Stream(task, seed, split)
-    size = (1, STEPS_AT_ONCE) if batch_size is None else (whole("batch_size", batch_size), 0)
-    for batch in stream.chunks(episodes, *size):
-        tally.add(batch, actions_of(agent, task, batch))
+    task = get_task(env, **conditions)
+    shown = task.for_split(split)
+    usual = len(shown.shapes) if shown.replayed else 1000
+    episodes = whole("episodes", usual if episodes is None else episodes)
+    agent, tally = suited(agent, task), Tally(shown)
+    for batch, actions in played(agent, task, episodes, seed, split, batch_size):
+        tally.add(batch, actions)
     return tally.scores()
+
+
+def played(
+    agent: Agent, task: Task, episodes: int, seed: int, split: str, batch_size: int | None = None
+) -> Iterator[tuple[Batch, np.ndarray]]:
+    """Batches of a stream's episodes, each with the actions that a suited agent gave in them."""
+    size = (1, STEPS_AT_ONCE) if batch_size is None else (whole("batch_size", batch_size), 0)
+    task, first = agent.holding(task) if isinstance(agent, Model) else task, 0
+    for batch in Stream(task, seed, split).chunks(episodes, *size):
+        if runs_whole(agent):
+            yield batch, agent.run(batch.readings[:, :-1], batch.lengths)
+        elif task.conditions.controls:
+            yield roll_out(stepper(agent, task), task, batch, seed, split, first)[:2]
+        else:
+            act, rows = stepper(agent, task), np.arange(len(batch))
+            # An episode that has ended repeats its last observation until the longest one ends.
+            steps = (np.minimum(t, batch.lengths - 1) for t in range(batch.labels.shape[1]))
+            yield batch, np.stack([act(batch.readings[rows, t, None]) for t in steps], axis=1)
+        first += len(batch)
 
 
 def suited(agent: Any, task: Task) -> Agent:
@@ -63,20 +85,10 @@ def suited(agent: Any, task: Task) -> Agent:
     return agent.for_task(task) if isinstance(agent, Model) else agent
 
 
-def actions_of(agent: Agent, task: Task, batch: Batch) -> np.ndarray:
-    """The (n, longest, 1 + K) actions that an agent gives in a batch of episodes."""
-    if runs_whole(agent):
-        assert isinstance(agent, Model)
-        return agent.run(batch.readings[:, :-1], batch.lengths)
-    act, rows = stepper(agent, task), np.arange(len(batch))
-    # An episode that has ended repeats its last observation until the longest one ends too.
-    steps = (np.minimum(t, batch.lengths - 1) for t in range(batch.labels.shape[1]))
-    return np.stack([act(batch.readings[rows, t, None]) for t in steps], axis=1)
-
-
-def runs_whole(agent: Agent) -> bool:
+def runs_whole(agent: Agent) -> TypeGuard[Model]:
     """Whether an agent may be handed whole sequences: only Tempo's own are known to be causal."""
-    return isinstance(agent, Model) and type(agent).__module__.startswith("tempo_models.")
+    ours = type(agent).__module__.startswith("tempo_models.")
+    return ours and isinstance(agent, Model) and not agent.acts
 
 
 def stepper(agent: Agent, task: Task) -> Callable[[np.ndarray], np.ndarray]:
@@ -96,7 +108,7 @@ def stepper(agent: Agent, task: Task) -> Callable[[np.ndarray], np.ndarray]:
         if actions.shape != expected:
             raise ValueError(
                 f"predict must return actions of shape {expected}: a row for each observation, "
-                f"with a prediction and {task.n_categories} category scores; got {actions.shape}"
+                f"with a prediction, {task.n_categories} category scores and any controls; got {actions.shape}"
             )
         return actions
 

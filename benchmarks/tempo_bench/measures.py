@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tempo_bench.evaluation import actions_of, evaluate, runs_whole, stepper, suited
+from tempo_bench.evaluation import evaluate, played, runs_whole, stepper, suited
 from tempo_env.metrics import pooled
 from tempo_env.sampling import sample
 from tempo_env.task import Task
@@ -24,14 +24,17 @@ def closed_loop_error(agent: Agent, task: Task, episodes: int, seed: int = 0) ->
 
     The agent sees the first half, and from there on its own predictions.
     """
-    batch = sample(task, episodes, seed=seed, split="test")
-    steps = batch.draws["steps"][:, 0].astype(np.int64)
+    agent = suited(agent, task)
+    batch = sample(
+        agent.holding(task) if runs_whole(agent) else task, episodes, seed=seed, split="test"
+    )
+    steps = batch.draws["length"][:, 0].astype(np.int64)
     seen = (steps + 1) // 2
     horizon = max(1, min(HORIZON, int((steps - seen).min())))
-    agent, rows = suited(agent, task), np.arange(len(batch))[:, None]
+    rows = np.arange(len(batch))[:, None]
     ahead = seen[:, None] + np.arange(horizon)
     if runs_whole(agent):
-        generated = agent.generate(batch.readings[:, : seen.max()], horizon, seen)  # type: ignore[attr-defined]
+        generated = agent.generate(batch.readings[:, : seen.max()], horizon, seen)
     else:
         act, given = stepper(agent, task), batch.readings[:, :1]
         predictions = np.zeros((len(batch), ahead.max() + 1), np.float32)
@@ -39,15 +42,17 @@ def closed_loop_error(agent: Agent, task: Task, episodes: int, seed: int = 0) ->
             predictions[:, t] = act(given)[:, 0]
             given = np.where(t < seen, batch.readings[:, t], predictions[:, t].clip(0, 1))[:, None]
         generated = predictions[rows, ahead]
-    return np.mean((generated.astype(np.float64) - batch.readings[rows, ahead]) ** 2, axis=0)
+    errors = (generated.astype(np.float64) - batch.targets[rows, ahead - 1]) ** 2
+    return np.ma.masked_invalid(errors, copy=False).mean(axis=0).filled(np.nan)
 
 
 def measure(agent: Agent, task: Task, episodes: int, *, traced: bool) -> dict[str, Any]:
     """Scores as JSON values. `traced` adds what the agent did in the first episode."""
     scores = evaluate(agent, task, episodes, TEST_SEED)
     found: dict[str, Any] = pooled(scores.episodes)
-    probes = min(episodes, PROBE_EPISODES, max(4, PROBE_STEPS // task.conditions.longest))
-    if task.conditions.presentations == 1:
+    probes = min(episodes, PROBE_EPISODES, max(4, PROBE_STEPS // task.longest))
+    passive = not task.conditions.controls
+    if passive and task.conditions.presentations == 1 and not task.recorded:
         switching = evaluate(agent, task, probes, TEST_SEED, presentations=2)
         found["recovery_steps"] = switching.recovery_steps
     blocks = [pooled(block) for block in np.array_split(scores.episodes, min(BLOCKS, episodes))]
@@ -58,23 +63,25 @@ def measure(agent: Agent, task: Task, episodes: int, *, traced: bool) -> dict[st
         "blocks": {
             name: _brief([block[name] for block in blocks])
             for name in blocks[0]
-            if name != "recovery_steps"
+            if name not in ("recovery_steps", "steps_used")
         },
         "steps_seen": seen.tolist(),
         "accuracy_by_step": _brief(scores.accuracy_by_step[seen - 1]),
-        "closed_loop_mse": _brief(closed_loop_error(agent, task, probes, TEST_SEED)),
+        "closed_loop_mse": _brief(
+            closed_loop_error(agent, task, probes, TEST_SEED) if passive else []
+        ),
         "confusion": scores.confusion.tolist(),
     }
     return found | ({"trace": _trace(agent, task)} if traced else {})
 
 
 def _trace(agent: Agent, task: Task) -> dict[str, list[float]]:
-    batch = sample(task, 1, seed=TEST_SEED, split="test")
-    actions = actions_of(suited(agent, task), task, batch)[0, :TRACE_STEPS]
+    batch, actions = next(played(suited(agent, task), task, 1, TEST_SEED, "test"))
+    actions, categories = actions[0, :TRACE_STEPS], slice(1, 1 + task.n_categories)
     return {
         "readings": _brief(batch.readings[0, : TRACE_STEPS + 1]),
         "predictions": _brief(actions[:, 0]),
-        "right": (actions[:, 1:].argmax(axis=1) == batch.labels[0, :TRACE_STEPS])
+        "right": (actions[:, categories].argmax(axis=1) == batch.labels[0, :TRACE_STEPS])
         .astype(int)
         .tolist(),
     }

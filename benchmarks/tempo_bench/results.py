@@ -23,7 +23,7 @@ FILE = "results.json.gz"
 CELL = ["env", "trained_on", "condition"]
 SCORES = ["mse", "step_accuracy", "final_accuracy", "prediction_skill", "category_skill"]
 COLUMNS = [
-    "env", "condition", "model", "seed", *SCORES, "closed_loop_mse_8", "recovery_steps",
+    "env", "condition", "model", "seed", *SCORES, "closed_loop_mse_8", "recovery_steps", "steps_used",
     "copy_mse", "copy_accuracy", "ideal_mse", "ideal_step_accuracy", "parameters", "train_seconds",
     "train_cpu_seconds", "trained_on", "presentations", "episodes", "status", "error", "settings",
     "model_file",

@@ -50,17 +50,19 @@ class Memoryless(Model):
 
     def _fit(self, course: Course) -> None:
         size, categories = self.bins + 2, course.task.n_categories
-        changes, counts = np.zeros(size), np.zeros(size * categories)
+        changes, scored, counts = np.zeros(size), np.zeros(size), np.zeros(size * categories)
         for batch in course.batches():
             inside = batch.labels >= 0
             bins = self._bin(batch.readings[:, :-1][inside])
-            changes += np.bincount(bins, np.diff(batch.readings)[inside], size)
+            change = (batch.targets - batch.readings[:, :-1])[inside]
+            changes += np.bincount(bins, np.nan_to_num(change), size)
+            scored += np.bincount(bins, ~np.isnan(change), size)
             counts += np.bincount(bins * categories + batch.labels[inside], minlength=len(counts))
             if course.check_is_due():
-                sums = np.column_stack([changes, counts.reshape(size, categories)])
-                seen = sums[:, 1:].sum(axis=1)
-                filled = np.flatnonzero(seen)
-                means = (sums[filled] / seen[filled, None]).T
+                tallies = counts.reshape(size, categories)
+                filled = np.flatnonzero(tallies.sum(axis=1))
+                shares = tallies[filled].T / tallies[filled].sum(axis=1)
+                means = [(changes / np.maximum(scored, 1))[filled], *shares]
                 table = [np.interp(np.arange(size), filled, column) for column in means]
                 self._table = np.column_stack(table).astype(np.float32)
                 course.validate(self.run)

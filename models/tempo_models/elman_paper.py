@@ -60,7 +60,7 @@ class PaperElman(CompiledModel):
     ) -> list[Self]:
         """The models that `fit` gives for each seed, trained side by side and so several times faster."""
         task = get_task(env, **conditions)
-        budget = self._budget(presentations)
+        budget = self._budget(presentations, task)
         models = [replace(self) for _ in seeds]
         with reporting(progress, self.name, budget * len(seeds)) as report:
             courses = [Course(task, budget, whole("seed", seed, 0), report) for seed in seeds]

@@ -1,6 +1,8 @@
 """What the zoo's agents share: fitting, stepping, running whole sequences, and saving."""
 
+import copy
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -42,11 +44,13 @@ class Model:
 
     name: ClassVar[str]
     learns: ClassVar[bool] = True  # if not, `fit` only tells it the task
+    acts: ClassVar[bool] = False  # whether it chooses an active env's controls, or holds them fixed
     default_presentations: ClassVar[int] = 100_000
     grid: ClassVar[list[dict[str, Any]]] = [{}]  # the settings that a tuned suite chooses among
 
     def __post_init__(self) -> None:
         self._record: dict[str, Any] | None = None
+        self._commands = np.empty(0, np.float32)
         self._check_settings()
 
     def _check_settings(self) -> None:
@@ -66,6 +70,15 @@ class Model:
     ) -> tuple[np.ndarray, np.ndarray]:
         actions, state = self._advance(readings, state, None)
         return actions[:, 0], state
+
+    def _act(
+        self, observations: np.ndarray, state: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One step on whole observations. Of an active env's, a passive model sees the reading."""
+        if not len(self._commands):
+            return self._step(observations, state)
+        actions, state = self._step(observations[:, :1].copy(), state)
+        return np.hstack([actions, np.tile(self._commands, (len(actions), 1))]), state
 
     def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:
         return {}
@@ -121,7 +134,7 @@ class Model:
             **conditions: As in `gym.make`.
         """
         task = get_task(env, **conditions)
-        budget, seed = self._budget(presentations), whole("seed", seed, 0)
+        budget, seed = self._budget(presentations, task), whole("seed", seed, 0)
         fresh = replace(self)
         with reporting(progress if self.learns else False, self.name, budget) as report:
             course = Course(task, budget, seed, report)
@@ -130,12 +143,13 @@ class Model:
         self.__dict__ = fresh.__dict__
         return self
 
-    def _budget(self, presentations: int | None) -> int:
-        return (
-            self.default_presentations
-            if presentations is None
-            else whole("presentations", presentations)
+    def _budget(self, presentations: int | None, task: Task) -> int:
+        return whole(
+            "presentations", self._usual_budget(task) if presentations is None else presentations
         )
+
+    def _usual_budget(self, task: Task) -> int:
+        return self.default_presentations
 
     def _enrol(self, course: Course, env: TaskLike, conditions: dict[str, Any]) -> None:
         task = course.task
@@ -146,13 +160,30 @@ class Model:
             "digest": task.digest,
         }
         described["conditions"].pop("presentations_per_episode", None)  # type: ignore[union-attr]
-        self._record = {
+        record = {
             "model": self.name, "settings": self.settings, "task": described,
             "presentations": course.presentations, "seed": course.seed, "history": course.history,
         }  # fmt: skip
+        self._adopt(record)
+
+    def _adopt(self, record: dict[str, Any]) -> None:
+        self._record, conditions = record, record["task"]["conditions"]
+        self._command(conditions["controls"], conditions["fixed_controls"])
+
+    def _command(self, controls: Sequence[str], fixed: Mapping[str, float]) -> None:
+        self._commands = np.array([fixed.get(name, 0) for name in controls], np.float32)
+
+    def holding(self, task: Task) -> Task:
+        """The task under the controls that this model holds: the task's, or else its training's."""
+        if self._record is None or any(task.conditions.fixed_controls):
+            return task
+        fixed = self._record["task"]["conditions"]["fixed_controls"]
+        held = {name: value for name, value in fixed.items() if name in task.conditions.controls}
+        return task.with_conditions(fixed_controls=held) if held else task
 
     def for_task(self, task: Task) -> Self:
         """This model, if its answers mean what the task's labels do; otherwise an error."""
+        task = self.holding(task)
         if not self.learns:
             return replace(self).fit(task)
         names, wanted = self.label_names, list(task.label_names)
@@ -166,7 +197,9 @@ class Model:
                 f"this {self.name} model numbers its labels as {names}, but the task as {wanted}; "
                 "list the task's labels in the model's order"
             )
-        return self
+        suited = copy.copy(self)
+        suited._command(task.conditions.controls, task.conditions.as_json()["fixed_controls"])
+        return suited
 
     def predict(
         self,
@@ -177,9 +210,14 @@ class Model:
     ) -> tuple[np.ndarray, Any]:
         """One step, for one observation or a batch. See `Agent`."""
         observation = np.asarray(observation, np.float32)
-        if observation.shape[-1:] != (1,) or observation.ndim > 2:
-            raise ValueError(f"observation must have shape (1,) or (n, 1), got {observation.shape}")
-        readings = self._checked(observation.reshape(-1, 1), "observation")
+        width = len(self._commands) + 2 if len(self._commands) else 1
+        if observation.shape[-1:] != (width,) or observation.ndim > 2:
+            self._checked(observation, "observation")
+            raise ValueError(
+                f"observation must have shape ({width},) or (n, {width}), got {observation.shape}; "
+                "for an env with other controls, use model.for_task(get_task(env))"
+            )
+        readings = self._checked(observation.reshape(-1, width), "observation")
         if state is not None:
             if type(state) is not np.ndarray or state.shape[:1] != readings.shape[:1]:
                 raise ValueError(
@@ -192,7 +230,7 @@ class Model:
                     )
                 state = state.copy()
                 state[np.resize(np.asarray(episode_start, bool), len(state))] = 0
-        actions, state = self._step(readings, state)
+        actions, state = self._act(readings, state)
         return (actions if observation.ndim == 2 else actions[0]), state
 
     def run(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:

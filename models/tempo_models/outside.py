@@ -123,12 +123,7 @@ class TorchModel(TrainedThroughTime):
 
     def weights(self) -> dict[str, Matrix]:
         """Each parameter by its torch name, as a matrix. On the CPU these are views."""
-        matrices = {}
-        for name, parameter in self.module.named_parameters():
-            values = np.atleast_1d(parameter.numpy(force=True))
-            values = values.reshape(len(values), -1)
-            matrices[name] = Matrix(values, *([str(i) for i in range(n)] for n in values.shape))
-        return matrices
+        return named_matrices(self.module)
 
     @property
     def n_parameters(self) -> int:
@@ -143,6 +138,15 @@ class TorchModel(TrainedThroughTime):
         ):  # rebuilds random constants that are not in the state_dict
             self._build(Scaling(**self.record["scaling"]))
         self.module.load_state_dict({name: torch.from_numpy(v) for name, v in tensors.items()})
+
+
+def named_matrices(module: nn.Module) -> dict[str, Matrix]:
+    matrices = {}
+    for name, parameter in module.named_parameters():
+        values = np.atleast_1d(parameter.numpy(force=True))
+        values = values.reshape(len(values), -1)
+        matrices[name] = Matrix(values, *([str(i) for i in range(n)] for n in values.shape))
+    return matrices
 
 
 def _watch(module: nn.Module, inputs: Tensor) -> dict[str, Tensor]:

@@ -22,6 +22,8 @@ ZOO = {
     "gru": ("stock:GRU", "torch.nn.GRU, plugged in as an outside module"),
     "transformer": ("stock:Transformer", "a small causal transformer, plugged in likewise"),
     "ideal": ("ideal.observer:Ideal", "the Bayesian observer that knows the task"),
+    "ideal-active": ("ideal.active:IdealActive", "that observer, choosing where to look"),
+    "recurrent-ppo": ("ppo:PPO", "sb3-contrib's RecurrentPPO, trained on reward (extra rl)"),
 }
 
 
@@ -98,7 +100,7 @@ def load(path: str | os.PathLike[str], module: Any = None) -> Any:
 
         kind = class_from_file(module) if isinstance(module, str) else module
         model = from_torch(kind, **record["settings"])
-    model._record = record
+    model._adopt(record)
     try:
         model._restore(tensors)
     except (KeyError, RuntimeError) as error:

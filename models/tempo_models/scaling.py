@@ -24,7 +24,8 @@ class Scaling(NamedTuple):
     def of(cls, batch: Batch) -> Self:
         inside = batch.labels >= 0
         readings = batch.readings.astype(np.float64)
-        seen, changes = readings[:, :-1][inside], np.diff(readings)[inside]
+        seen = readings[:, :-1][inside]
+        changes = np.nan_to_num(batch.targets[inside] - seen)
         spread, change = float(seen.std()), float(np.sqrt(np.mean(changes**2)))
         return cls(float(seen.mean()), *(size if size > 1e-6 else 1.0 for size in (spread, change)))
 

@@ -9,4 +9,7 @@ BUILT_IN = {
     "TempoOrder-v0": "tempo_env.tasks.regularities:order",
     "TempoDelay-v0": "tempo_env.tasks.regularities:delay",
     "TempoRepeat-v0": "tempo_env.tasks.regularities:repeat",
+    "TempoActiveWall-v0": "tempo_env.tasks.paper:active_wall",
+    "TempoActiveObjects-v0": "tempo_env.tasks.paper:active_objects",
+    "TempoSearch-v0": "tempo_env.tasks.search:search",
 }

@@ -23,3 +23,13 @@ def objects() -> Task:
             "thin cross": Object.cross(ratio=0.41, size=1.35),
         }
     )
+
+
+def active_wall() -> Task:
+    """The wall, with all four controls."""
+    return wall().with_conditions(controls=True)
+
+
+def active_objects() -> Task:
+    """The objects, with all four controls."""
+    return objects().with_conditions(controls=True)

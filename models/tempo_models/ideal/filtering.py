@@ -6,8 +6,10 @@ import numpy as np
 
 from tempo_env.automaton import stepped
 from tempo_env.compiled import kernel, subroutine
+from tempo_env.controls import ANGLE, DISTANCE, SPEED, SPEED_GAIN
 from tempo_env.randomness import two_jitters
 from tempo_env.world import World
+from tempo_models.ideal.choosing import choose
 from tempo_models.ideal.likelihood import expected_reading, likelihood
 from tempo_models.ideal.particles import NONE, Cloud, Plan, look, resample, spawn
 
@@ -81,19 +83,21 @@ def _switch(world: World, plan: Plan, cloud: Cloud) -> None:
 
 
 @subroutine
-def _move(world: World, plan: Plan, cloud: Cloud) -> float:
+def _move(world: World, plan: Plan, cloud: Cloud, controls: Any) -> float:
     """Take every particle a step on, and return the expected reading there."""
     head, rules = cloud.head[0], world.rules[0]
     particles, ending = cloud.particles[head.side], False
+    speed = 1 + SPEED_GAIN * controls[SPEED]
+    head.angle, head.away = controls[ANGLE], controls[DISTANCE]
     for i in range(head.count):
         particle = particles[i]
         particle.left -= 1
         ending |= particle.left == 0
         slip = two_jitters(plan.key, head.draws + 1 + i)[0]
-        particle.position = stepped(rules, particle.position, particle.steps, 1.0, slip)
+        particle.position = stepped(rules, particle.position, particle.steps, speed, slip)
     head.draws += head.count
     for i in range(head.count):
-        look(world, particles[i])
+        look(world, head, particles[i])
     if ending and rules.presentations > 1:
         _switch(world, plan, cloud)
     particles, expected = cloud.particles[head.side], 0.0
@@ -104,9 +108,17 @@ def _move(world: World, plan: Plan, cloud: Cloud) -> float:
 
 @kernel
 def observe(
-    world: World, plan: Plan, cloud: Cloud, readings: Any, actions: Any, forgiving: bool
+    world: World,
+    plan: Plan,
+    cloud: Cloud,
+    readings: Any,
+    controls: Any,
+    actions: Any,
+    forgiving: bool,
 ) -> bool:
     """Filter on from `head.seen`, filling in each step's expected reading and posterior.
+
+    A step's `controls` are chosen, and filled in, if they are NaN.
 
     Returns False at a reading that no particle fits. With `forgiving` it starts afresh there
     instead, and ignores the reading if the task cannot give it at all.
@@ -123,6 +135,8 @@ def observe(
                 return False
             _restart(world, plan, cloud)
         _answer(world, plan, cloud, actions[head.seen, 1:])
-        actions[head.seen, 0] = _move(world, plan, cloud)
+        if np.isnan(controls[head.seen, 0]):
+            choose(world, plan, cloud, controls[head.seen])
+        actions[head.seen, 0] = _move(world, plan, cloud, controls[head.seen])
         head.seen += 1
     return True

@@ -8,7 +8,7 @@ from tempo_env.compiled import inline, subroutine
 from tempo_env.geometry import descend, height_of
 from tempo_env.outline import NOTHING
 from tempo_env.world import World
-from tempo_models.ideal.particles import NONE, Cloud, Plan, draw, summarise
+from tempo_models.ideal.particles import NONE, Cloud, Plan, draw, summarise, true_reading
 from tempo_models.ideal.region import cut, extent
 
 ROUNDING = 1e-7  # readings are float32
@@ -24,14 +24,18 @@ def expected_reading(true: float, noise: float) -> float:
 
 
 @inline
-def _blur(world: World, plan: Plan, particle: Any) -> Any:
+def _blur(world: World, plan: Plan, head: Any, particle: Any) -> Any:
     """How much the reading changes over the distance between neighbouring particles.
 
     Where this exceeds the sensor's noise it takes its place; no particle would fit otherwise.
     """
     if plan.resolution == 0:
         return ROUNDING
-    nudged = descend(world, particle.piece, particle.offset + _NUDGE, particle.a, particle.b)
+    if head.angle != 0 or head.away != 0:
+        lap = particle.position * particle.step_length + _NUDGE
+        nudged = true_reading(world, particle, lap, head.angle, head.away)
+    else:
+        nudged = descend(world, particle.piece, particle.offset + _NUDGE, particle.a, particle.b)
     slope = abs(nudged - particle.reading) / _NUDGE
     return ROUNDING + min(slope * particle.step_length * plan.resolution, 1.0)
 
@@ -119,7 +123,7 @@ def _confine(
 @inline
 def likelihood(world: World, plan: Plan, cloud: Cloud, particle: Any, reading: float) -> Any:
     """How likely a particle makes a reading, up to a constant."""
-    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, particle)
+    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, cloud.head[0], particle)
     if plan.integrated != NONE:
         return _confine(world, plan, cloud, particle, reading, blur)
     low, high = _band(reading, noise, blur)

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tempo_env.checks import fits_in_memory, whole
+from tempo_env.controls import ANGLE, ANSWER, DISTANCE
 from tempo_env.shapes import Object, Wall
 from tempo_env.task import Task
 from tempo_env.world import pack
 from tempo_models.ideal import particles as kinds
+from tempo_models.ideal.choosing import BINS, SAMPLES
 from tempo_models.ideal.filtering import observe
 from tempo_models.ideal.particles import HEAD, PARTICLE, Cloud, Plan
 from tempo_models.ideal.region import MAX_VERTICES
@@ -33,7 +35,7 @@ def make_plan(task: Task, particles: int, key: int, retry: int = 0) -> Plan:
     integrated = kinds.DISTANCE_AND_SIZE if distance or size else kinds.NONE
     if scale and not (distance and size):
         integrated = kinds.SCALE_AND_SIZE if size else kinds.SCALE_AND_DISTANCE
-    starts = len(task.shapes) * (sum(c.steps) if phase or c.phase is None else len(c.steps))
+    starts = len(task.shapes) * (sum(task.laps) if phase or c.phase is None else len(task.laps))
     copies = 1
     if phase or c.translation_noise or integrated != kinds.NONE:
         sampled = phase or (scale and distance and size)
@@ -49,7 +51,7 @@ class Belief:
 
     def __init__(self, observer: "Ideal") -> None:
         self._observer, self._retry = observer, 0
-        self._readings = np.empty(0)
+        self._readings, self.controls = np.empty(0), np.empty((0, ANSWER))
         self._renew()
 
     def _renew(self) -> None:
@@ -66,19 +68,28 @@ class Belief:
             np.empty((2, size), PARTICLE),
             np.empty((2, regions, MAX_VERTICES, 2)),
             np.empty((2 * MAX_VERTICES, 2)),
+            np.empty((observer.task.n_categories + 1, BINS + 1)),
         )
 
-    def observe(self, readings: np.ndarray) -> np.ndarray:
+    def observe(self, readings: np.ndarray, *, choosing: bool = False) -> np.ndarray:
         """The actions for further readings. NaN stands for a step without one."""
         first = len(self._readings)
         self._readings = np.concatenate([self._readings, readings])
+        controls = np.nan if choosing else self._observer.world.rules["fixed"][0, :ANSWER]
+        self.controls = np.vstack([self.controls, np.full((len(readings), ANSWER), controls)])
         actions = np.empty((len(self._readings), 1 + self._observer.task.n_categories))
         answers = np.empty((len(readings), actions.shape[1]), np.float32)
         answered = first
         while True:
             forgiving = self._retry == RETRIES or 4 * self.plan.cohort > MAX_COHORT
             done = observe(
-                self._observer.world, self.plan, self.cloud, self._readings, actions, forgiving
+                self._observer.world,
+                self.plan,
+                self.cloud,
+                self._readings,
+                self.controls,
+                actions,
+                forgiving,
             )
             # Answers already given stand: a replay was prompted by a later reading.
             seen = max(answered, self.cloud.head["seen"][0])
@@ -89,9 +100,13 @@ class Belief:
             self._renew()
 
     def copy(self) -> Self:
-        twin, (head, particles, regions, spare) = copy.copy(self), self.cloud
+        twin, (head, particles, regions, spare, counts) = copy.copy(self), self.cloud
         twin.cloud = Cloud(
-            head.copy(), np.empty_like(particles), np.empty_like(regions), spare.copy()
+            head.copy(),
+            np.empty_like(particles),
+            np.empty_like(regions),
+            spare.copy(),
+            counts.copy(),
         )
         side, count, used = (head[name][0] for name in ("side", "count", "regions"))
         twin.cloud.particles[side, :count].view("u1")[:] = particles[side, :count].view("u1")
@@ -114,15 +129,23 @@ class Ideal(Model):
     particles: int = 2000
 
     def _check_settings(self) -> None:
-        self.particles = whole("particles", self.particles, 256, 1_000_000)
+        self.particles = whole("particles", self.particles, SAMPLES, 1_000_000)
 
     def _fit(self, course: Course) -> None:
         self._know(course.task)
 
     def _know(self, task: Task) -> None:
-        self.task, self.world = task, pack(task)
+        if task.recorded:
+            raise ValueError("recordings have no ideal observer; nearest-neighbour takes its place")
+        self.task, self.world = task, pack(task, steered=True)
         self.key = int(np.random.default_rng(self.record["seed"]).integers(2**63))
-        cohort = make_plan(task, self.particles, self.key).cohort
+        plan, fixed = make_plan(task, self.particles, self.key), task.conditions.fixed_controls
+        if plan.integrated != kinds.NONE and (fixed[ANGLE] or fixed[DISTANCE]):
+            raise ValueError(
+                "the ideal observer cannot follow a tilted or shifted sensor while scale, distance "
+                "or size vary; hold those, or leave the angle and distance controls at 0"
+            )
+        cohort = plan.cohort
         if cohort > MAX_COHORT:
             raise ValueError(
                 f"the ideal observer would start from {cohort:,} combinations of shape, speed and "

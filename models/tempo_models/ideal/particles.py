@@ -8,6 +8,7 @@ from tempo_env.automaton import between, wrap
 from tempo_env.compiled import inline, subroutine
 from tempo_env.geometry import descend, locate
 from tempo_env.randomness import uniform
+from tempo_env.tilted import aim
 from tempo_env.world import FREE, SENSOR_RANGE, World
 from tempo_models.ideal.region import measure
 
@@ -23,7 +24,10 @@ PARTICLE = np.dtype(
 # Which of scale, distance and size a region integrates out. With all three, scale is sampled.
 NONE, DISTANCE_AND_SIZE, SCALE_AND_DISTANCE, SCALE_AND_SIZE = range(4)
 
-HEAD = np.dtype([(name, "i8") for name in ("count", "regions", "side", "draws", "seen")])
+HEAD = np.dtype(
+    [(name, "i8") for name in ("count", "regions", "side", "draws", "seen")]
+    + [("angle", "f8"), ("away", "f8")]
+)
 
 _THIN = 1e-8  # a fixed condition is a range this narrow, so that every region has an area
 
@@ -46,6 +50,7 @@ class Cloud(NamedTuple):
     particles: Any  # (2, capacity)
     regions: Any  # (2, capacity or 1, MAX_VERTICES, 2)
     spare: Any  # (2 × MAX_VERTICES, 2)
+    counts: Any  # (labels + 1, BINS + 1), for choosing controls
 
 
 @inline
@@ -54,9 +59,28 @@ def draw(plan: Plan, cloud: Cloud) -> Any:
     return uniform(plan.key, cloud.head[0].draws)
 
 
+@subroutine
+def _aimed(world: World, particle: Any, lap: float, angle: float, away: float) -> Any:
+    height = particle.a / particle.b
+    return particle.b * aim(world, particle.shape, lap, height, 1.0, angle, away)[1]
+
+
 @inline
-def look(world: World, particle: Any) -> None:
-    """Work out what a particle would read, before noise."""
+def true_reading(world: World, particle: Any, lap: float, angle: float, away: float) -> Any:
+    """What a particle would read at `lap` under these controls, before noise."""
+    if angle != 0 or away != 0:
+        return _aimed(world, particle, lap, angle, away)
+    piece, offset = locate(world, particle.shape, lap)
+    return descend(world, piece, offset, particle.a, particle.b)
+
+
+@inline
+def look(world: World, head: Any, particle: Any) -> None:
+    """Work out what a particle would read where it is."""
+    if head.angle != 0 or head.away != 0:
+        lap = particle.position * particle.step_length
+        particle.reading = true_reading(world, particle, lap, head.angle, head.away)
+        return
     piece, offset = locate(world, particle.shape, particle.position * particle.step_length)
     particle.piece, particle.offset = piece, offset
     particle.reading = descend(world, piece, offset, particle.a, particle.b)
@@ -117,14 +141,15 @@ def spawn(world: World, plan: Plan, cloud: Cloud, mass: float, presentation: int
                     head.count += 1
                     particle.weight = mass / (labels * (end - first) * len(world.steps) * starts)
                     particle.label, particle.shape = label, shape
-                    particle.steps, particle.left, particle.step_length = steps, steps, 1 / steps
+                    particle.steps, particle.step_length = steps, 1 / steps
+                    particle.left = rules.budget or steps
                     particle.presentation = presentation
                     particle.position = start // plan.copies
                     if rules.phase[0] != FREE:
                         phase = between(rules.phase, (start + draw(plan, cloud)) / starts)
                         particle.position = wrap(phase * steps, steps)
                     _start_region(world, plan, cloud, particle)
-                    look(world, particle)
+                    look(world, head, particle)
 
 
 @subroutine

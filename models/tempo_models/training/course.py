@@ -54,11 +54,14 @@ class Course:
 
     def batches(self, multiple: int = 1) -> Iterator[Batch]:
         """The training episodes, in chunks of a `multiple` of episodes that fit in cache."""
-        size = min(2**17, self.episodes * self.task.conditions.longest // CHECKS)
+        size = min(2**17, self.episodes * self.task.longest // CHECKS)
         for batch in Stream(self.task, self.seed).chunks(self.episodes, multiple, size):
-            self.done += len(batch)
+            self.spend(len(batch))
             yield batch
-            self.report(batch.draws.size)
+
+    def spend(self, episodes: int) -> None:
+        self.done += episodes
+        self.report(episodes * self.task.conditions.presentations)
 
     def check_is_due(self) -> bool:
         """Whether enough of the budget has gone by for the next point of the learning curve."""
@@ -68,8 +71,12 @@ class Course:
 
     def validate(self, run: Runner) -> Scores:
         """Score a model on the validation episodes, and add that to the learning curve."""
-        batch = self._validation
-        scores = Tally(self.task).add(batch, run(batch.readings[:, :-1], batch.lengths)).scores()
+        batch = self.validation
+        return self.note(batch, run(batch.readings[:, :-1], batch.lengths))
+
+    def note(self, batch: Batch, actions: np.ndarray) -> Scores:
+        """The same, for validation episodes that have been played already."""
+        scores = Tally(self.task.for_split("validation")).add(batch, actions).scores()
         point = {name: getattr(scores, name) for name in ("mse", "step_accuracy", "final_accuracy")}
         self.history.append(
             {"presentations": self.done * self.task.conditions.presentations} | point
@@ -78,8 +85,10 @@ class Course:
 
     @property
     def _sample_size(self) -> int:
-        return min(VALIDATION_EPISODES, max(4, VALIDATION_STEPS // self.task.conditions.longest))
+        return min(VALIDATION_EPISODES, max(4, VALIDATION_STEPS // self.task.longest))
 
     @cached_property
-    def _validation(self) -> Batch:
-        return Stream(self.task, self.seed, "validation").take(self._sample_size)
+    def validation(self) -> Batch:
+        shown = self.task.for_split("validation")
+        count = len(shown.shapes) if shown.replayed else self._sample_size
+        return Stream(self.task, self.seed, "validation").take(count)

@@ -25,6 +25,7 @@ from tempo_models.scaling import scaled_change
 def _gradient(
     outputs: Any,
     readings: Any,
+    targets: Any,
     labels: Any,
     lengths: Any,
     change: float,
@@ -36,8 +37,9 @@ def _gradient(
     rows, categories = work[aligned(work) :], outputs.shape[2] - 1
     for i in range(len(lengths)):
         for t in range(lengths[i]):
-            wanted = scaled_change(change, readings[i, t], readings[i, t + 1])
-            gradient[i, t, 0] = np.float32(2 * a) * (outputs[i, t, 0] - wanted)
+            wanted = scaled_change(change, readings[i, t], targets[i, t])
+            if not np.isnan(wanted):
+                gradient[i, t, 0] = np.float32(2 * a) * (outputs[i, t, 0] - wanted)
         for first in range(0, lengths[i] if categories else 0, LANES):
             count = min(LANES, lengths[i] - first)
             logits, result = outputs[i, first:], gradient[i, first:]
@@ -61,6 +63,7 @@ def _gradient(
 def loss_gradient(
     outputs: np.ndarray,
     readings: np.ndarray,
+    targets: np.ndarray,
     labels: np.ndarray,
     lengths: np.ndarray,
     change: float,
@@ -68,7 +71,7 @@ def loss_gradient(
 ) -> np.ndarray:
     """The gradient by (n, time, 1 + K) outputs. It is 0 past each episode's length."""
     gradient, steps = np.zeros(outputs.shape, np.float32), int(lengths.sum())
-    arrays = map(np.ascontiguousarray, (outputs, readings, labels, lengths))
+    arrays = map(np.ascontiguousarray, (outputs, readings, targets, labels, lengths))
     work = scratch(outputs.shape[2])
     _gradient(*arrays, change, weights[0] / steps, weights[1] / steps, work, gradient)
     return gradient

@@ -19,6 +19,7 @@ from tempo_models.engine.scan import Weights
 # The rows that describe a step. CARRY is 0 at an episode's start, and RATE 0 after a lane's end.
 READING, TARGET, LABEL, CARRY, RATE = range(5)
 FIELDS = 5
+NO_TARGET = -1.0
 BLOCK = 32  # steps laid out in lanes at a time
 
 
@@ -86,7 +87,10 @@ def _rule(units: int, outputs: int) -> Any:
                     target = (
                         equals(load(table, at + LABEL), k - 1) if k else load(table, at + TARGET)
                     )
-                    step = (y - target) * (step_rate * (1.0 if k else predicts)) * (y * (1 - y))
+                    share = (
+                        step_rate if k else step_rate * predicts * (1 - equals(target, NO_TARGET))
+                    )
+                    step = (y - target) * share * (y * (1 - y))
                     for j in range(units):
                         store(
                             rows,
@@ -103,12 +107,14 @@ def _rule(units: int, outputs: int) -> Any:
 
 
 @kernel
-def _flatten(readings: Any, labels: Any, lengths: Any, steps: Any) -> None:
+def _flatten(readings: Any, targets: Any, labels: Any, lengths: Any, steps: Any) -> None:
     at = np.uint64(0)
     for i in range(len(lengths)):
         for t in range(lengths[i]):
-            steps[at, READING], steps[at, TARGET] = readings[i, t], readings[i, t + 1]
+            steps[at, READING], steps[at, TARGET] = readings[i, t], targets[i, t]
             steps[at, LABEL], steps[at, CARRY] = labels[i, t], t > 0
+            if np.isnan(targets[i, t]):
+                steps[at, TARGET] = NO_TARGET
             at += np.uint64(1)
 
 
@@ -133,7 +139,7 @@ class OnlineLearner:
         counts = np.array([batch.lengths.sum() for batch in batches])
         steps = np.empty((len(batches), counts.max(), RATE), np.float32)
         for lane, batch in enumerate(batches):
-            _flatten(batch.readings, batch.labels, batch.lengths, steps[lane])
+            _flatten(batch.readings, batch.targets, batch.labels, batch.lengths, steps[lane])
         work = scratch(BLOCK * FIELDS)
         work[:] = 0
         self._learn(steps, counts, steps.shape[1], *self._settings, self._rows, work)

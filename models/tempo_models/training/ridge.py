@@ -25,6 +25,7 @@ def _set_targets(
     block: Any,
     t: int,
     readings: Any,
+    following: Any,
     labels: Any,
     lengths: Any,
     change: float,
@@ -33,7 +34,8 @@ def _set_targets(
     for lane in range(LANES):
         if lane < len(block) and t < lengths[block[lane]]:
             i = block[lane]
-            targets[at * LANES + lane] = scaled_change(change, readings[i, t], readings[i, t + 1])
+            wanted = scaled_change(change, readings[i, t], following[i, t])
+            targets[at * LANES + lane] = 0 if np.isnan(wanted) else wanted
             targets[(at + 1 + labels[i, t]) * LANES + lane] = 1
         else:
             for row in range(state_at, state_at + 1 + units):
@@ -47,6 +49,7 @@ def _accumulate(
     size: int,
     block: Any,
     readings: Any,
+    following: Any,
     labels: Any,
     lengths: Any,
     change: float,
@@ -71,6 +74,7 @@ def _accumulate(
                 block,
                 first + t,
                 readings,
+                following,
                 labels,
                 lengths,
                 change,
@@ -84,6 +88,7 @@ class Ridge:
 
     def __init__(self, units: int, outputs: int) -> None:
         self._gram, self._cross = np.zeros((1 + units, 1 + units)), np.zeros((outputs, 1 + units))
+        self._unscored = np.zeros_like(self._gram)  # the part of it from steps without a target
 
     def add(self, reservoir: Scan, scaling: Scaling, batch: Batch) -> None:
         """Drive the reservoir with a batch, one block of lanes at a time so as to stay in cache."""
@@ -95,12 +100,19 @@ class Ridge:
         for top in range(0, len(batch), LANES):
             block, state = batch[order[top : top + LANES]], None
             for start in range(0, block.labels.shape[1], WINDOW):
-                readings = np.ascontiguousarray(block.readings[:, start : start + WINDOW + 1])
-                labels = np.ascontiguousarray(block.labels[:, start : start + WINDOW])
+                readings, targets, labels = (
+                    np.ascontiguousarray(part[:, start : start + WINDOW])
+                    for part in (block.readings[:, :-1], block.targets, block.labels)
+                )
                 lengths = np.minimum(np.maximum(block.lengths - start, 0), WINDOW)
-                run = reservoir.forward(scaling.inputs(readings[:, :-1]), state, lengths, keep=True)
-                data = readings, labels, lengths, scaling.change
+                inputs, gaps = scaling.inputs(readings), block.scored is not None
+                run = reservoir.forward(inputs, state, lengths, keep=True, trace=gaps)
+                data = readings, targets, labels, lengths, scaling.change
                 _accumulate(run.tape, *layout, run.order, *data, work, self._gram, self._cross)
+                if gaps:
+                    states = run.trace[np.isnan(targets) & (labels >= 0), 0]
+                    rows = np.column_stack([np.ones(len(states)), states])
+                    self._unscored += rows.T @ rows
                 state = run.state
 
     def solve(self, penalty: float) -> np.ndarray:
@@ -108,4 +120,7 @@ class Ridge:
         gram = np.tril(self._gram) + np.tril(self._gram, -1).T
         weights = np.arange(1, len(gram))  # the bias is not penalised
         gram[weights, weights] += penalty * gram[0, 0]
-        return np.linalg.solve(gram, self._cross.T).T
+        readout = np.linalg.solve(gram, self._cross.T).T
+        if self._unscored.any():
+            readout[0] = np.linalg.solve(gram - self._unscored, self._cross[0])
+        return readout

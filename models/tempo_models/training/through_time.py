@@ -117,13 +117,16 @@ def _gradients(
     """The gradient of each window of a batch in turn. The state crosses a cut; gradients do not."""
     state = None
     for start in range(0, batch.labels.shape[1], model.window):
-        readings = np.ascontiguousarray(batch.readings[:, start : start + model.window + 1])
-        labels = batch.labels[:, start : start + model.window]
+        steps = slice(start, start + model.window)
+        readings = np.ascontiguousarray(batch.readings[:, :-1][:, steps])
+        targets, labels = batch.targets[:, steps], batch.labels[:, steps]
         lengths = np.minimum(np.maximum(batch.lengths - start, 0), model.window)
-        inputs = torch.from_numpy(scaling.inputs(readings[:, :-1]))
+        inputs = torch.from_numpy(scaling.inputs(readings))
         outputs, state = unroll(inputs, state, lengths, labels)
         values, weights = outputs.numpy(force=True), OBJECTIVES[model.objective]
-        gradient = loss_gradient(values, readings, labels, lengths, scaling.change, weights)
+        gradient = loss_gradient(
+            values, readings, targets, labels, lengths, scaling.change, weights
+        )
         by_outputs = torch.from_numpy(gradient).to(outputs.device)
         yield torch.autograd.grad(outputs, parameters, by_outputs, materialize_grads=True)
         state = None if state is None else state.detach()

@@ -1,0 +1,44 @@
+"""An agent's episode as a picture or a GIF."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tempo_bench.evaluation import stepper, suited
+from tempo_env.checks import one_of
+from tempo_env.env import TempoEnv
+from tempo_env.files import write_atomically
+from tempo_env.task import Task
+from tempo_models.agent import Agent
+
+MOST_FRAMES = 200
+
+
+def film(task: Task, agent: Agent, path: Path, seed: int = 0, episodes: int = 1) -> None:
+    """Write test episodes as a GIF; or, in another format, the first one three quarters through."""
+    kind = one_of("the picture's suffix", path.suffix.lower(), (".png", ".gif", ".jpg", ".pdf"))
+    env, agent = TempoEnv(task, render_mode="rgb_array", split="test"), suited(agent, task)
+    every, frames = 1 + episodes * task.for_split("test").longest // MOST_FRAMES, []
+    for episode in range(episodes if kind == ".gif" else 1):
+        observation, ended = env.reset(seed=None if episode else seed)[0], False
+        act, shots = stepper(agent, task), [env.render()]
+        for step in range(1, 1 + task.for_split("test").longest):
+            observation, _, ended, _, _ = env.step(act(observation[None])[0])
+            if ended or step % every == 0:
+                shots.append(env.render())
+            if ended:
+                break
+        frames += shots + shots[-1:] * 4 if kind == ".gif" else [shots[3 * len(shots) // 4]]
+    images, file = [Image.fromarray(np.asarray(frame)) for frame in frames], io.BytesIO()
+    if kind == ".gif":
+        palette = images[-1].quantize(64)
+        first, *rest = (
+            image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images
+        )
+        pace = int(np.clip(4000 * episodes / len(images), 60, 300))
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=pace, loop=0)
+    else:
+        images[0].save(file, Image.registered_extensions()[kind])
+    write_atomically(path, file.getvalue())

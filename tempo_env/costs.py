@@ -1,0 +1,72 @@
+"""Reward wrappers that charge an active agent for time and movement."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from tempo_env.checks import number
+from tempo_env.controls import CONTROLS, SPEED_GAIN
+from tempo_env.registry import get_task
+from tempo_env.task import Task
+
+
+class _Costs:
+    """−time − movement × (steps moved + changes of the angle and distance controls), for one step."""
+
+    def __init__(self, task: Task, time: float, movement: float) -> None:
+        self._time, self._movement = number("time", time, 0), number("movement", movement, 0)
+        self._task = task
+
+    def of(self, before: np.ndarray, actions: Any) -> np.ndarray:
+        """`before` holds the observations that the actions answer, and so the last commands."""
+        conditions, actions = self._task.conditions, np.asarray(actions, np.float32)
+        now, change = dict(zip(CONTROLS, conditions.fixed_controls, strict=True)), 0.0
+        for i, name in enumerate(conditions.controls):
+            now[name] = actions[..., 1 + self._task.n_categories + i].clip(-1, 1)
+            if name in ("angle", "distance"):
+                change += np.abs(now[name] - before[..., 1 + i])
+        return -self._time - self._movement * (np.abs(1 + SPEED_GAIN * now["speed"]) + change)
+
+
+class Cost(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """Charges `time` for each step, and `movement` for each step's length and each turn or shift.
+
+    Put it inside any wrapper that changes observations: it reads the last commands from them.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], time: float = 0.0, movement: float = 0.0) -> None:
+        RecordConstructorArgs.__init__(self, time=time, movement=movement)
+        super().__init__(env)
+        self._costs = _Costs(get_task(env), time, movement)
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:  # type: ignore[override]
+        observation, info = self.env.reset(**arguments)
+        self._before = observation.copy()
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        cost, self._before = self._costs.of(self._before, action), observation.copy()
+        return observation, float(reward) + float(cost), terminated, truncated, info
+
+
+class VectorCost(VectorWrapper):
+    """`Cost` for a vector env."""
+
+    def __init__(self, env: VectorEnv, time: float = 0.0, movement: float = 0.0) -> None:
+        super().__init__(env)
+        self._costs = _Costs(get_task(env), time, movement)
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:  # type: ignore[override]
+        observations, info = self.env.reset(**arguments)
+        self._before = observations.copy()
+        return observations, info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        costs, self._before = self._costs.of(self._before, actions), observations.copy()
+        scored = info.get("_target", False) | info.get("_final_info", False)
+        return observations, rewards + np.where(scored, costs, 0), terminated, truncated, info

@@ -1,0 +1,103 @@
+"""One frame: the shape, the automaton and its ray, over a strip of readings and answers."""
+
+import numpy as np
+
+from tempo_env.render.canvas import AUTOMATON, CATEGORIES, FAINT, INK, PAPER, RAY, SHAPE, Canvas
+from tempo_env.task import Task
+
+WIDTH, HEIGHT, MARGIN = 640, 480, 24
+SCENE, READINGS, SCORES = (30, 266), (298, 378), (410, 470)  # the top and bottom of each part
+MOST_POINTS = 4000
+
+
+def draw(
+    task: Task, track: np.ndarray, poses: np.ndarray, readings: np.ndarray, actions: np.ndarray
+) -> np.ndarray:
+    """An RGB frame, from the episode's automata, poses and readings, and the actions between them."""
+    canvas, now = Canvas(WIDTH, HEIGHT), track[-1]
+    here = track["presentation"] == now["presentation"]
+    _scene(canvas, task, track[here], poses[here])
+    canvas.area(_box((SCENE[1] + 4, HEIGHT), 0), PAPER)  # a ray that meets nothing ends here
+    _strip(canvas, task, readings, actions, len(readings) + min(now["left"], 256 - len(readings)))
+    label = int(now["label"])
+    used = canvas.text(MARGIN + 6j, task.label_names[label], CATEGORIES[label % len(CATEGORIES)])
+    if now["left"]:
+        step = f"step {now['length'] - now['left']} of {now['length']}"
+    canvas.text(MARGIN + used + 12 + 6j, step if now["left"] else "ended")
+    return canvas.pixels()
+
+
+def _scene(canvas: Canvas, task: Task, track: np.ndarray, poses: np.ndarray) -> None:
+    now, (heights, lengths, tilts) = track[-1], poses.T
+    points = task.shapes[now["shape"]].points
+    outline = points[:: 1 + len(points) // MOST_POINTS] @ [1, 1j] * now["stretch"]
+    laps, tilt = track["position"] * track["step_length"], np.exp(2j * np.pi * tilts[-1])
+    reach = now["distance"] * (1.8 if "distance" in task.conditions.controls else 1)
+    reach, length = max(reach, heights.max()), min(lengths[-1], 1 / now["gain"])
+    if task.circular:
+        around = np.exp(2j * np.pi * np.linspace(0, 1, 129))
+        path, visited = now["distance"] * around, heights * np.exp(2j * np.pi * laps)
+        end = visited[-1] - length * np.exp(2j * np.pi * laps[-1]) / tilt
+        corner = max(reach, np.abs(outline).max()) * (1 + 1j) * 1.03
+        half = (SCENE[1] - SCENE[0]) / 2
+        low, high, left, right = -corner, corner, WIDTH / 2 - half, WIDTH / 2 + half
+        edge = np.append(outline, outline[0])
+    else:
+        start, span = points[0, 0], points[-1, 0] - points[0, 0]
+        path = start + np.array([0, span]) + 1j * now["distance"]
+        visited = start + span * laps + 1j * heights
+        end = visited[-1] - 1j * length * tilt
+        floor, top = min(outline.imag.min(), 0), max(reach, outline.imag.max())
+        floor -= 0.08 * (top - floor)
+        low, high = complex(start, floor), complex(start + span, top + 0.03 * (top - floor))
+        left, right, edge = MARGIN, WIDTH - MARGIN, outline
+        outline = np.append(outline, [complex(high.real, floor), low])
+
+    def placed(places: np.ndarray | complex) -> np.ndarray:
+        x = left + (np.real(places) - low.real) / (high - low).real * (right - left)
+        return x + 1j * (
+            SCENE[1] - (np.imag(places) - low.imag) / (high - low).imag * np.ptp(SCENE)
+        )
+
+    canvas.area(placed(outline), SHAPE)
+    canvas.line(placed(edge), INK)
+    canvas.line(placed(path), FAINT)
+    wrapped = [] if task.circular else 1 + np.flatnonzero(np.abs(np.diff(laps)) > 0.5)
+    for stretch in np.split(placed(visited), wrapped) if task.conditions.controls else []:
+        canvas.line(stretch, AUTOMATON)
+    canvas.dots(placed(visited), AUTOMATON, 1.8)
+    canvas.line(placed(np.array([visited[-1], end])), RAY, 2)
+    canvas.dots(placed(end), RAY, 3)
+    canvas.dots(placed(visited[-1]), AUTOMATON, 6)
+
+
+def _strip(
+    canvas: Canvas, task: Task, readings: np.ndarray, actions: np.ndarray, room: int
+) -> None:
+    x = MARGIN + np.arange(len(readings)) / max(room - 1, 1) * (WIDTH - 2 * MARGIN)
+
+    def heights(values: np.ndarray, band: tuple[int, int]) -> np.ndarray:
+        return 1j * (band[1] - 3 - values.clip(0, 1) * (np.ptp(band) - 6))
+
+    for band in (READINGS, SCORES):
+        canvas.line(_box(band, MARGIN), FAINT)
+    canvas.line(x + heights(readings, READINGS), INK)
+    canvas.dots(x + heights(readings, READINGS), INK, 1.5)
+    canvas.dots(x[1:] + heights(actions[:, 0], READINGS), RAY, 2)
+    at = complex(MARGIN, READINGS[0] - 18)
+    canvas.text(at + 12 + canvas.text(at, "reading"), "prediction", RAY)
+
+    scores = actions[:, 1 : 1 + task.n_categories].astype(np.float64)
+    low, high = scores.min(initial=0), scores.max(initial=1)  # logits are drawn to fit
+    at = complex(MARGIN, SCORES[0] - 18)
+    at += canvas.text(at, "scores:") + 12
+    for label, name in enumerate(task.label_names):
+        colour = CATEGORIES[label % len(CATEGORIES)]
+        canvas.line(x[:-1] + heights((scores[:, label] - low) / (high - low), SCORES), colour, 1.5)
+        if at.real < WIDTH:
+            at += canvas.text(at, name, colour) + 12
+
+
+def _box(band: tuple[int, int], margin: int) -> list[complex]:
+    corners = (margin, 0), (WIDTH - margin, 0), (WIDTH - margin, 1), (margin, 1), (margin, 0)
+    return [complex(x, band[side]) for x, side in corners]

@@ -1,0 +1,33 @@
+"""Index a shape's segments for rays at any angle: runs of 16, under a binary tree of boxes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tempo_env.outline import Floats
+
+RUN = 16
+
+
+class Segments(NamedTuple):
+    """Node 1 is the root, node i has children 2i and 2i + 1, and the last half are the runs."""
+
+    runs: Floats  # (runs, 4, RUN): x, y, dx, dy. Padding has no length, and no ray meets it
+    boxes: Floats  # (2 × runs, 4): least x and y, greatest x and y
+
+
+def index_segments(points: Floats, *, circular: bool) -> Segments:
+    """A wall is moved to begin at x = 0, and gains the step from its end to its next lap."""
+    if not circular:
+        points = points - [points[0, 0], 0]
+    ends = np.vstack([points, points[0] if circular else [points[-1, 0], points[0, 1]]])
+    count = 1 << ((len(points) - 1) // RUN).bit_length()
+    ends = np.pad(ends, ((0, count * RUN + 1 - len(ends)), (0, 0)), mode="edge")
+    first, second = ends[:-1].reshape(count, RUN, 2), ends[1:].reshape(count, RUN, 2)
+    low, high = np.minimum(first, second).min(axis=1), np.maximum(first, second).max(axis=1)
+    levels = [np.hstack([low, high])]
+    while len(levels[-1]) > 1:
+        pairs = levels[-1].reshape(-1, 2, 4)
+        levels.append(np.hstack([pairs[..., :2].min(axis=1), pairs[..., 2:].max(axis=1)]))
+    runs = np.concatenate([first, second - first], axis=2).transpose(0, 2, 1)
+    return Segments(np.ascontiguousarray(runs), np.vstack([levels[-1], *levels[::-1]]))
