@@ -10,6 +10,8 @@ from tempo_env.tasks import BUILT_IN
 
 if TYPE_CHECKING:
     from tempo_env.costs import Cost, VectorCost
+    from tempo_env.recordings.loading import load_recordings
+    from tempo_env.task_file import load_task
     from tempo_env.sampling import Batch, Stream, sample
     from tempo_env.wrappers import (
         CategoryReward,
@@ -32,6 +34,8 @@ __all__ = [
     "Wall",
     "env_ids",
     "get_task",
+    "load_recordings",
+    "load_task",
     "register",
     "sample",
 ]
@@ -40,6 +44,7 @@ __getattr__ = lazy_names(
     __name__,
     dict.fromkeys(["Batch", "Stream", "sample"], "sampling")
     | dict.fromkeys(["Cost", "VectorCost"], "costs")
+    | {"load_recordings": "recordings.loading", "load_task": "task_file"}
     | dict.fromkeys([name for name in __all__ if name.endswith("Reward")], "wrappers"),
 )
 

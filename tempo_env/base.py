@@ -37,13 +37,13 @@ class Front:
         split: str,
         conditions: dict[str, Any],
     ) -> None:
-        self.task = build_task(task, **conditions)
+        self.task = build_task(task, **conditions).for_split(one_of("split", split, SPLITS))
         self.render_mode = one_of("render_mode", render_mode, [None, *RENDER_MODES])
-        self.split = one_of("split", split, SPLITS)
+        self.split = split
         if reward == USUAL:
             reward = "final" if "answer" in self.task.conditions.controls else "joint"
         self._weights = preset(reward)
-        self._world = pack(self.task.for_split(split))
+        self._world = pack(self.task)
         self._width = self.task.observation_space.shape[0]
         self._automata = np.zeros(count, AUTOMATON)
         self._camera: Camera | None = None
@@ -51,7 +51,7 @@ class Front:
             from tempo_env.render import camera
 
             fps = RENDER_FPS if render_mode == "human" else None
-            self._camera = camera.Camera(self.task.for_split(split), fps)
+            self._camera = camera.Camera(self.task, fps)
         self._bind()
         self._settings = settings_of(task) | conditions | self.task.conditions.as_json()
         self._settings |= {PER_EPISODE: self.task.conditions.presentations, "reward": reward}

@@ -76,6 +76,8 @@ def pins(task: Task, options: Mapping[str, Any] | None) -> tuple[int, float]:
     label, phase = options.get("label"), options.get("phase")
     if isinstance(label, str):
         label = task.label_names.index(one_of("label", label, task.label_names))
+    if label in range(task.n_categories) and task.replayed and label not in task.labels:
+        raise ValueError(f"label {label} has no series in this split")
     return (
         FREE if label is None else whole("label", label, 0, task.n_categories - 1),
         float(FREE) if phase is None else number("phase", phase, 0, 1),

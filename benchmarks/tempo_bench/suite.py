@@ -9,30 +9,10 @@ from typing import Any, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from tempo_bench.folders import SUITES, suite_names
+from tempo_env.toml_tables import Table
 from tempo_models.sources import is_file_spec
 
 MAX_SEEDS = 10_000
-
-
-class Table(BaseModel):
-    """A TOML table that takes no unknown key and converts no type."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        try:
-            return cls.checked(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
-
-    @classmethod
-    def checked(cls, values: dict[str, Any]) -> Self:
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise ValueError("; ".join(faults)) from None
 
 
 class Entry(Table):

@@ -1,0 +1,1 @@
+"""Labelled series, from files or arrays, as a task."""

@@ -1,0 +1,142 @@
+"""UCR `.tsv` and `.txt` files, and wide and long CSV."""
+
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tempo_env.recordings.series import Recordings, label_text
+from tempo_env.sheets import MISSING, Sheet, is_number
+
+ROLES = {
+    "series": ("series", "series_id", "series id", "id", "name"),
+    "label": ("label", "class", "target", "category"),
+    "value": ("value",),
+    "time": ("time", "timestamp", "t", "step"),
+}
+_ROLE_OF = {name: role for role, names in ROLES.items() for name in names}
+_TITLE_LINES = 10
+
+
+def read_delimited(path: Path, known: Collection[str] | None = None) -> Recordings:
+    """With a model's `known` labels, the file may have no labels of its own."""
+    sheet = Sheet(path)
+    header, rows = _split(sheet)
+    if header is None:
+        roles = _roles_without_header(sheet, rows, known)
+    else:
+        roles = _roles(sheet, *header, needs_label=known is None)
+    width = len(rows[0][1] if header is None else header[1])
+    if "value" in roles:
+        return _long(sheet, rows[0][0], width, roles)
+    return _wide(sheet, rows[0][0], roles)
+
+
+def _split(sheet: Sheet) -> tuple[tuple[int, list[str]] | None, list[tuple[int, list[str]]]]:
+    """The header, if any, and the first rows of data. What is above those is a title."""
+    head, firsts = sheet.head, Counter(cells[0] for _, cells in sheet.head)
+    header, start = None, 0
+    for i, (line, cells) in enumerate(head[:_TITLE_LINES]):
+        filled = [cell for cell in cells if cell not in MISSING]
+        numbers = sum(map(is_number, filled))
+        named = any(c.lower() in _ROLE_OF for c in cells) and firsts[cells[0]] == 1
+        if len(filled) < 2 and not numbers and i == start and (header is None or not named):
+            if header is None:
+                start = i + 1
+        elif named and (not numbers or header is None) or (not numbers and i == start and header is None):
+            header, start = (line, cells), i + 1
+        elif numbers > 1:
+            break
+    if start == len(head):
+        raise sheet.fault(head[-1][0], "no rows of numbers follow")
+    return header, head[start:]
+
+
+def _roles(sheet: Sheet, line: int, header: list[str], *, needs_label: bool) -> dict[str, int]:
+    found = [(_ROLE_OF[c.lower()], i) for i, c in enumerate(header) if c.lower() in _ROLE_OF]
+    roles = dict(found)
+    if len(roles) < len(found):
+        role = Counter(role for role, _ in found).most_common(1)[0][0]
+        raise sheet.fault(line, f"two columns could hold the {role}; rename one")
+    if header[0] in ("", "Unnamed: 0") and "series" not in roles and "value" not in roles:
+        roles["series"] = 0  # the index that pandas writes
+    if needs_label and "label" not in roles:
+        raise sheet.fault(line, f"no column is named {' or '.join(ROLES['label'])}")
+    if "value" in roles and "series" not in roles:
+        raise sheet.fault(line, "a long table needs a column named series beside value")
+    if "value" not in roles and "time" in roles:
+        raise sheet.fault(line, "a long table needs a column named value beside time")
+    return roles
+
+
+def _roles_without_header(
+    sheet: Sheet, rows: list[tuple[int, list[str]]], known: Collection[str] | None
+) -> dict[str, int]:
+    (line, first), table = rows[0], [cells for _, cells in rows]
+    starts = Counter(cells[0] for cells in table)
+    if len(first) <= 4 and len(starts) < len(table) and all(len(c) == len(first) for c in table):
+        steady = [i for i in range(1, len(first)) if len({(c[0], c[i]) for c in table}) == len(starts)]
+        if steady == [1] and len(first) == 3 and not is_number(first[1]):
+            return {"series": 0, "label": 1, "value": 2}
+        if steady or len(first) == 2:
+            raise sheet.fault(line, "this may be a long table; add a header such as series,label,time,value")
+    counting = [[str(i + one) for i in range(len(first) - 1)] for one in (0, 1)]
+    if first[1:] in counting and starts[first[0]] == 1 and len(starts) < len(table):
+        raise sheet.fault(line, "this may be a header or a series; name the first column label")
+    if known is None:
+        return {"label": 0}
+    if not all(is_number(cell) or cell in MISSING for cell in starts):
+        return {"label" if all(label_text(cell) in known for cell in starts) else "series": 0}
+    if first == [str(i) for i in range(len(first))]:
+        raise sheet.fault(line, "this may be a header or a series; name the columns, as in v1,v2")
+    if not all(label_text(cell) in known for cell in starts):
+        return {}
+    if all(label_text(cell).lstrip("-").isdigit() for cells in table for cell in cells if is_number(cell)):
+        raise sheet.fault(line, "the first column may hold labels or values; add a header")
+    return {"label": 0}
+
+
+def _wide(sheet: Sheet, first_line: int, roles: dict[str, int]) -> Recordings:
+    table = sheet.body(first_line, sheet.widest(), roles.values())
+    values = np.ascontiguousarray(table.drop(columns=list(roles.values())).to_numpy(np.float64))
+    labels, names = (table[roles[r]].tolist() if r in roles else None for r in ("label", "series"))
+    return Recordings.checked(values, labels, str(sheet.path), lambda i: f"line {table.index[i]}", names)  # type: ignore[arg-type]
+
+
+def _long(sheet: Sheet, first_line: int, width: int, roles: dict[str, int]) -> Recordings:
+    numeric = {roles["value"]}
+    if "time" in roles and is_number(dict(sheet.head)[first_line][roles["time"]]):
+        numeric.add(roles["time"])
+    table = sheet.body(first_line, width, set(range(width)) - numeric)
+    column, lines = {role: table[i] for role, i in roles.items()}, table.index.to_numpy()
+
+    def refuse(faulty: np.ndarray, cause: str, order: np.ndarray | slice = slice(None)) -> None:
+        if faulty.any():
+            raise sheet.fault(lines[order][np.argmax(faulty)], cause)
+
+    refuse((column["series"] == "").to_numpy(), "the series is not named")
+    series = pd.factorize(column["series"].cat.codes)[0]
+    times = _times(column["time"]) if "time" in roles else lines
+    refuse(pd.isna(times), "the time must be a number or an ISO date")
+    steps, later = np.diff(series), times[1:] > times[:-1]
+    in_order = np.all((steps > 0) | ((steps == 0) & later))
+    order = np.arange(len(lines)) if in_order else np.lexsort((times, series))
+    same = np.diff(series[order], prepend=-1) == 0
+    refuse(same & np.append(False, times[order][1:] == times[order][:-1]), "its series has this time twice", order)
+    starts, labels = order[~same], None
+    if "label" in roles:
+        codes = column["label"].cat.codes.to_numpy()[order]
+        refuse(same & (np.diff(codes, prepend=0) != 0), "its series had another label before", order)
+        labels = column["label"].iloc[starts].tolist()
+    rows = np.split(column["value"].to_numpy(np.float64)[order], np.flatnonzero(~same)[1:])
+    names = column["series"].iloc[starts].tolist()
+    return Recordings.checked(rows, labels, str(sheet.path), lambda i: f"line {lines[starts[i]]}", names)
+
+
+def _times(column: pd.Series) -> np.ndarray:
+    if column.dtype != "category":
+        return column.to_numpy()
+    dates = pd.to_datetime(column.cat.categories, format="ISO8601", utc=True, errors="coerce")
+    return dates.tz_localize(None).to_numpy()[column.cat.codes]

@@ -1,0 +1,104 @@
+"""From files or arrays to a task."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tempo_env.recordings.delimited import read_delimited
+from tempo_env.recordings.series import Recordings
+from tempo_env.recordings.task import RecordedTask, Units
+from tempo_env.recordings.ts import read_ts
+from tempo_env.sheets import is_number
+
+MAX_CATEGORIES = 1000
+TEST_SHARE, VALIDATION_SHARE = 0.25, 0.2
+
+
+def read_recordings(source: Any, known: Collection[str] | None = None) -> Recordings:
+    """A file's series, or those of a pair (values, labels). With `known`, labels are optional."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        return read_ts(path) if path.suffix.lower() == ".ts" else read_delimited(path, known)
+    if not isinstance(source, tuple) or len(source) != 2:
+        raise ValueError(f"recordings must be a file or a pair (values, labels), got {source!r:.60}")
+    return Recordings.from_arrays(*source, "the array")
+
+
+def load_recordings(
+    train: Any, test: Any = None, *, seed: int = 0, augment: bool = True, **conditions: Any
+) -> RecordedTask:
+    """Turn labelled series into a task.
+
+    Args:
+        train: A `.ts`, `.tsv`, `.txt` or `.csv` file, or a pair (values, labels). It alone sets the
+            scaling and the labels' numbers. A fifth of it is held out for validation.
+        test: Likewise. Without it, a quarter of each class in `train` is set aside first.
+        seed: Which series are held out.
+        augment: Whether training adds noise and variation to the series.
+        **conditions: As in `gym.make`. They apply to training and test alike.
+
+    Example:
+        >>> values = [[0, 1, 2], [0, 2, 4], [1, 2, 4, 5], [2, 1, 0], [4, 2, 0], [5, 3, 1]]
+        >>> load_recordings((values, ["up"] * 3 + ["down"] * 3))
+        <Task of recordings (2 train, 2 validation, 2 test) labelled ['down', 'up']>
+    """
+    learnt, generator = _labelled(train), np.random.default_rng(seed)
+    names = _label_names(learnt)
+    if test is None:
+        learnt, tested = _hold_out(learnt, TEST_SHARE, generator)
+        if not len(tested):
+            raise ValueError(f"{learnt.source} has too few distinct series to set any aside; give test too")
+    else:
+        tested = _labelled(test)
+    for label, name in zip(tested.labels or (), tested.names, strict=True):
+        if label not in names:
+            raise ValueError(
+                f"{tested.source}, series {name}: its label {label!r} is not among those of the "
+                f"training data, {names!r:.200}"
+            )
+    fitted, validation = _hold_out(learnt, VALIDATION_SHARE, generator)
+    parts = {"train": fitted, "validation": validation if len(validation) else fitted, "test": tested}
+    return RecordedTask(parts, names, Units.of(learnt), augment=augment).with_conditions(**conditions)
+
+
+def _labelled(source: Any) -> Recordings:
+    recordings = read_recordings(source)
+    if recordings.labels is None:
+        raise ValueError(f"{recordings.source} has no labels")
+    return recordings
+
+
+def _label_names(recordings: Recordings) -> list[str]:
+    names = sorted(set(recordings.labels or ()))
+    if all(map(is_number, names)):
+        names.sort(key=lambda name: float(name.replace(",", ".")))
+    if len(names) < 2:
+        raise ValueError(f"{recordings.source} has a single class, {names[0]!r}; it needs two or more")
+    fractions = sum(is_number(name) and not name.lstrip("+-").isdigit() for name in names)
+    if len(names) > MAX_CATEGORIES or fractions > max(2, len(recordings) / 2):
+        raise ValueError(
+            f"{recordings.source} has {len(names):,} labels, such as {names[0]!r}, for "
+            f"{len(recordings):,} series. The limit is {MAX_CATEGORIES:,} classes; if the labels are "
+            "not in the first column, add a header that names theirs label"
+        )
+    return names
+
+
+def _hold_out(
+    recordings: Recordings, share: float, generator: np.random.Generator
+) -> tuple[Recordings, Recordings]:
+    """Set a share of each class aside, but never all of it. Copies of a series stay together."""
+    classes: dict[str, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for i, (label, mark) in enumerate(zip(recordings.labels or (), recordings.fingerprints(), strict=True)):
+        classes[label][mark].append(i)
+    aside = np.zeros(len(recordings), bool)
+    for label in sorted(classes):
+        groups = list(classes[label].values())
+        count = min(len(groups) - 1, max(1, round(share * len(groups))))
+        for group in generator.permutation(len(groups))[:count]:
+            aside[groups[group]] = True
+    return recordings.part(np.flatnonzero(~aside).tolist()), recordings.part(np.flatnonzero(aside).tolist())

@@ -1,0 +1,92 @@
+"""Series as they were recorded."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+MAX_SAMPLES = 4_000_000  # in one series
+MAX_VALUES = 200_000_000
+
+_WHOLE = re.compile(r"[+-]?\d+[.,]0*|[+-]?\d[.,]\d+e[+-]\d\d", re.IGNORECASE)
+
+
+def label_text(label: Any) -> str:
+    """A label as text. 1, 1.0 and 1.0000000e+00 are one label, as the UCR archive writes all three."""
+    text = str(label).strip()
+    if _WHOLE.fullmatch(text) and (value := float(text.replace(",", "."))).is_integer():
+        return str(int(value))
+    return text
+
+
+@dataclass(frozen=True)
+class Recordings:
+    """Series in the user's units, NaN where a value is missing. `labels` is None if there are none."""
+
+    series: list[np.ndarray]
+    labels: list[str] | None
+    names: list[str]
+    source: str
+
+    @classmethod
+    def checked(
+        cls,
+        rows: Sequence[np.ndarray],
+        labels: Sequence[Any] | None,
+        source: str,
+        place: Callable[[int], str],
+        names: Sequence[str] | None = None,
+    ) -> Self:
+        """Missing values at a series' end are padding, and are dropped. `place` names a series."""
+        if len(rows) == 0:
+            raise ValueError(f"{source} holds no series")
+        if sum(map(len, rows)) > MAX_VALUES:
+            raise ValueError(f"{source} holds more than the limit of {MAX_VALUES:,} values")
+        series = []
+        for i, row in enumerate(rows):
+            if len(row) and np.isnan(row[-1]):
+                row = row[: np.flatnonzero(~np.isnan(row)).max(initial=-1) + 1]
+            if not 2 <= len(row) <= MAX_SAMPLES:
+                raise ValueError(
+                    f"{source}, {place(i)}: a series needs 2 to {MAX_SAMPLES:,} values, "
+                    f"and this has {len(row):,}"
+                )
+            if np.isinf(row).any():
+                raise ValueError(f"{source}, {place(i)}: values must be finite or missing")
+            series.append(row)
+        texts = None if labels is None else [label_text(label) for label in labels]
+        if texts is not None and "" in texts:
+            raise ValueError(f"{source}, {place(texts.index(''))}: the label is missing")
+        return cls(series, texts, list(names or map(str, range(1, len(rows) + 1))), source)
+
+    @classmethod
+    def from_arrays(cls, values: Any, labels: Any, source: str) -> Self:
+        """From (n, time), (n, 1, time) or a list of series of any lengths."""
+        try:
+            rows = [np.array(row, np.float64) for row in getattr(values, "values", values)]
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{source} must be series of numbers: {error}") from None
+        for i, row in enumerate(rows):
+            if row.ndim == 0 or row.size != max(row.shape):
+                raise ValueError(f"{source}, series {i}: it must have one channel, not shape {row.shape}")
+        if labels is not None:
+            if len(labels) != len(rows):
+                raise ValueError(f"{source} has {len(rows)} series but {len(labels)} labels")
+            labels = ["" if label is None or label != label else label for label in labels]
+        return cls.checked([row.ravel() for row in rows], labels, source, "series {}".format)
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def part(self, chosen: Sequence[int]) -> "Recordings":
+        labels = None if self.labels is None else [self.labels[i] for i in chosen]
+        series, names = [self.series[i] for i in chosen], [self.names[i] for i in chosen]
+        return Recordings(series, labels, names, self.source)
+
+    def fingerprints(self) -> list[bytes]:
+        """Equal for series that are equal to float32's precision."""
+        values = (np.nan_to_num(s.astype(np.float32) + 0, nan=np.inf, posinf=np.inf) for s in self.series)
+        return [hashlib.blake2b(v.tobytes(), digest_size=12).digest() for v in values]

@@ -1,0 +1,131 @@
+"""Recordings as a task: each series is a wall, with one step for each sample."""
+
+import copy
+import hashlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tempo_env.checks import one_of
+from tempo_env.conditions import Conditions
+from tempo_env.recordings.series import Recordings
+from tempo_env.shapes import Shape, Wall
+from tempo_env.task import Task
+from tempo_env.world import SENSOR_RANGE
+
+AS_RECORDED = {"steps": None, "phase": 0, "sensor_noise": 0, "translation_noise": 0}
+AUGMENTATION = {"sensor_noise": 0.01, "translation_noise": 0.5, "distance": [2.47, 2.53]}
+
+
+class Units(NamedTuple):
+    """reading = 1/4 + (value − low) / (2 × span), so that unseen values have room on both sides."""
+
+    low: float
+    span: float
+
+    @classmethod
+    def of(cls, recordings: Recordings) -> Self:
+        values = np.concatenate(recordings.series)
+        low, high = float(np.nanmin(values)), float(np.nanmax(values))
+        return cls(low, high - low or 1.0)
+
+    @property
+    def per_reading(self) -> float:
+        return 2 * self.span
+
+    def readings(self, values: np.ndarray) -> np.ndarray:
+        """Not yet held to [0, 1]. A missing value reads as the last one before it, or the first."""
+        known = ~np.isnan(values)
+        latest = np.maximum.accumulate(np.where(known, np.arange(len(values)), known.argmax()))
+        return 0.25 + (values[latest] - self.low) / self.per_reading
+
+
+class RecordedTask(Task):
+    """Three sets of series, one for each split. `load_recordings` makes it.
+
+    Training draws series at random, under the augmentation. Validation and test take each in turn,
+    as recorded. A condition that is given applies to all three.
+    """
+
+    recorded = True
+
+    def __init__(
+        self, parts: Mapping[str, Recordings], label_names: list[str], units: Units, *, augment: bool
+    ) -> None:
+        self._label_names, self.units, self._augment = tuple(label_names), units, augment
+        number = {name: i for i, name in enumerate(label_names)}
+        self._numbers = {s: np.array([number[n] for n in p.labels or ()], int) for s, p in parts.items()}
+        self.parts = {s: p.part(self._numbers[s].argsort(kind="stable")) for s, p in parts.items()}
+        self._derived: dict[str, dict[str, Any]] = {split: {} for split in parts}
+        self._given: dict[str, Any] = {}
+        self._show("train", {})
+
+    def _show(self, split: str, usual: Mapping[str, Any]) -> None:
+        self._split, self.derived, self.replayed = split, self._derived[split], split != "train"
+        self._conditions = Conditions().updated(AS_RECORDED).updated(usual).updated(self._given)
+
+    def for_split(self, split: str) -> "RecordedTask":
+        shown = copy.copy(self)
+        if not len(self.parts[one_of("split", split, self.parts)]):
+            raise ValueError(f"there are too few series to have any for the {split} split")
+        shown._show(split, AUGMENTATION if self._augment and split == "train" else {})
+        return shown
+
+    def with_conditions(self, **conditions: Any) -> "RecordedTask":
+        changed: Any = copy.copy(super().with_conditions(**conditions))
+        now = changed.conditions.as_json()
+        changed._given = self._given | {k: now[k] for k in now if any(c.split("_per_")[0] == k for c in conditions)}
+        return changed
+
+    @property
+    def circular(self) -> bool:
+        return False
+
+    @property
+    def labels(self) -> tuple[int, ...]:
+        return tuple(np.sort(self._numbers[self._split]).tolist())
+
+    @property
+    def laps(self) -> tuple[int, ...]:
+        if "laps" not in self.derived:
+            self.derived["laps"] = tuple({len(s) for part in self.parts.values() for s in part.series})
+        return self.conditions.steps or tuple(self.derived["laps"])
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        if "shapes" not in self.derived:
+            self.derived["shapes"] = tuple(map(self._wall, self.parts[self._split].series))
+        return self.derived["shapes"]  # type: ignore[no-any-return]
+
+    def _wall(self, values: np.ndarray) -> Wall:
+        heights = SENSOR_RANGE * (1 - self.units.readings(values).clip(0, 1))
+        wall = Wall(np.column_stack([np.arange(len(values) + 1), np.append(heights, heights[-1])]))
+        wall.samples, wall.missing = len(values), np.isnan(values)
+        wall.missing[wall.missing.argmin()] = True  # the first value has been read before it is due
+        return wall
+
+    @property
+    def digest(self) -> str:
+        derived = self._derived["train"]
+        if "digest" not in derived:
+            content = [(split, p.labels, p.fingerprints()) for split, p in self.parts.items()]
+            described = repr((content, self.units, self._augment and AUGMENTATION))
+            derived["digest"] = hashlib.sha256(described.encode()).hexdigest()[:16]
+        given = sorted(set(self._given) & set(AUGMENTATION))  # these switch an augmentation off
+        return "+".join([derived["digest"], *given])
+
+    def facts(self) -> dict[str, int]:
+        """Counts that a reader of the results should know."""
+        prints = {split: part.fingerprints() for split, part in self.parts.items()}
+        learnt = {*prints["train"], *prints["validation"]}
+        readings = np.concatenate([self.units.readings(s) for s in self.parts["test"].series])
+        return {f"{split} series": len(part) for split, part in self.parts.items()} | {
+            "test series also in the training data": sum(p in learnt for p in prints["test"]),
+            "missing values": sum(int(np.isnan(s).sum()) for p in self.parts.values() for s in p.series),
+            "test values beyond the sensor's range": int(np.sum((readings < 0) | (readings > 1))),
+        }
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{len(part)} {split}" for split, part in self.parts.items())
+        return f"<Task of recordings ({counts}) labelled {list(self.label_names)}>"

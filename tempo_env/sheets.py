@@ -1,0 +1,157 @@
+"""Delimited text as people save it: the lines above the data, and the data through pandas."""
+
+import csv
+import io
+import json
+import re
+import warnings
+from collections.abc import Collection, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+MAX_BYTES = 2**31
+MAX_CELLS = 400_000_000
+HEAD = 40  # lines from which the separators and the header are read
+MISSING = ["", "?", "NaN", "nan", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def read_utf8(path: Path) -> bytes:
+    """A text file's content as UTF-8 with plain line ends."""
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}")
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is over the limit of {MAX_BYTES // 2**30} GiB")
+    content = path.read_bytes()
+    if not content.isascii() or b"\0" in content:
+        try:
+            content = content.decode(json.detect_encoding(content)).encode()
+        except UnicodeError as error:
+            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise ValueError(f"{path}, line {line}: this is not UTF-8 text; save it as CSV UTF-8") from None
+    if b"\0" in content:
+        raise ValueError(f"{path} is not a text file; save it as CSV UTF-8")
+    if not content or content.isspace():
+        raise ValueError(f"{path} is empty")
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+
+
+class Sheet:
+    """A file of rows. `head` holds its first rows that are not blank, as (line number, cells)."""
+
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        self.path, self._content = path, read_utf8(path) if content is None else content
+        numbered = enumerate(io.BytesIO(self._content), 1)
+        lines = [(n, text.decode()) for n, text in islice((p for p in numbered if p[1].strip(b" \t\n,;\"")), HEAD)]
+        if not lines:
+            raise ValueError(f"{path} is empty")
+        data = [re.sub(r'"[^"]*"', "", text) for _, text in lines[len(lines) // 2 :]]
+        self._separator = next((s for s in "\t;," if all(s in text for text in data)), None) or max(
+            " \t;,", key=lambda s: sum(s in text.strip() for text in data)
+        )
+        self.head = [(n, self._cells(text)) for n, text in lines]
+        self._decimal = self._decimal_mark()
+
+    def fault(self, line: int, cause: str) -> ValueError:
+        return ValueError(f"{self.path}, line {line}: {cause}")
+
+    def _cells(self, text: str) -> list[str]:
+        text = text.strip() if self._separator == " " else text.rstrip("\n")
+        try:
+            cells = next(csv.reader([text], delimiter=self._separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise ValueError(f"{self.path} is not a table of numbers: {error}") from None
+        return [cell.strip() for cell in cells]
+
+    def _decimal_mark(self) -> str:
+        numbers = [(n, c) for n, cells in self.head for c in cells[:2000] if is_number(c)]
+        commas = [(n, cell) for n, cell in numbers if "," in cell]
+        grouped = all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas)
+        if commas and grouped and self._separator != ";":
+            raise self.fault(commas[0][0], f"the comma in {commas[0][1]} may mark decimals or thousands")
+        points = any("." in cell for _, cell in numbers)
+        return "," if commas or (self._separator == ";" and not points) else "."
+
+    def widest(self) -> int:
+        """At least as many cells as any row has."""
+        if self._separator == " ":
+            return max(len(line.split()) for line in io.BytesIO(self._content))
+        mark = self._separator.encode()
+        return 1 + max(line.count(mark) for line in io.BytesIO(self._content))
+
+    def body(self, first_line: int, width: int, texts: Collection[int]) -> pd.DataFrame:
+        """The rows from `first_line` on that are not blank, indexed by line number.
+
+        The columns in `texts` are categories of strings, and the others are checked to be numbers.
+        """
+        if width * (self._content.count(b"\n") + 1) > MAX_CELLS:
+            raise ValueError(
+                f"{self.path} has over {MAX_CELLS:,} cells once its rows are padded to the widest"
+            )
+        stream = io.BytesIO(self._content)
+        for _ in range(first_line - 1):
+            stream.readline()
+        if len(cells := dict(self.head)[first_line]) > width:
+            if any(cells[width:]):
+                raise self.fault(first_line, f"it has {len(cells)} cells, and {width} are expected")
+            width = len(cells)
+        numeric = [column for column in range(width) if column not in texts]
+        table = self._parsed(stream, first_line, width, texts, numeric)
+        table.index = table.index + first_line
+        for column, kind in table.dtypes.items():
+            if column in texts:
+                table[column] = _stripped(table[column])
+            elif kind.kind not in "fiu":
+                table[column] = self._numbers(table[column])
+        blank = np.ones(len(table), bool)
+        for column in texts:
+            blank &= table[column] == ""
+        blank = np.array(blank)
+        if blank.any():
+            blank[blank] = table.loc[blank, numeric].isna().all(axis=1)
+        return table[~blank] if blank.any() else table
+
+    def _parsed(
+        self, stream: io.BytesIO, first_line: int, width: int, texts: Collection[int], numeric: Sequence[int]
+    ) -> pd.DataFrame:
+        try:
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+                return pd.read_csv(
+                    stream, sep=r"\s+" if self._separator == " " else self._separator,
+                    decimal=self._decimal, header=None, names=range(width),
+                    dtype=dict.fromkeys(texts, "category"), keep_default_na=False,
+                    na_values=dict.fromkeys(numeric, MISSING), skip_blank_lines=False,
+                    skipinitialspace=True,
+                )  # fmt: skip
+        except pd.errors.ParserError as error:
+            cause = str(error).rpartition("C error: ")[2].strip()
+            cause = re.sub(r"(line|row) (\d+)", lambda m: f"line {int(m[2]) + first_line - (m[1] == 'line')}", cause)
+            raise ValueError(f"{self.path}: {cause}") from None
+
+    def _numbers(self, column: pd.Series) -> Any:
+        texts = column.astype("string").str.strip()
+        if self._decimal == ",":  # cells that pandas has read as numbers are not strings any more
+            written = column.map(lambda cell: isinstance(cell, str))
+            texts = texts.mask(written, texts.str.replace(".", "·").str.replace(",", "."))
+        numbers = pd.to_numeric(texts, errors="coerce").astype(float)
+        bad = numbers.isna() & texts.notna() & ~texts.isin(MISSING)
+        if bad.any():
+            line = bad.idxmax()
+            mark = " with a decimal comma" if self._decimal == "," else ""
+            raise self.fault(line, f"{column[line]!r:.40} is not a number{mark}")
+        return numbers
+
+
+def _stripped(column: pd.Series) -> pd.Series:
+    names = np.append(column.cat.categories.astype(str).str.strip(), "")  # code −1 is a short row
+    codes, distinct = pd.factorize(names)
+    return pd.Series(pd.Categorical.from_codes(codes[column.cat.codes], distinct), column.index)
