@@ -11,8 +11,8 @@ from tempo_env.tasks import BUILT_IN
 if TYPE_CHECKING:
     from tempo_env.costs import Cost, VectorCost
     from tempo_env.recordings.loading import load_recordings
-    from tempo_env.task_file import load_task
     from tempo_env.sampling import Batch, Stream, sample
+    from tempo_env.task_file import load_task
     from tempo_env.wrappers import (
         CategoryReward,
         PredictionReward,

@@ -37,7 +37,9 @@ def read_utf8(path: Path) -> bytes:
             content = content.decode(json.detect_encoding(content)).encode()
         except UnicodeError as error:
             line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            raise ValueError(f"{path}, line {line}: this is not UTF-8 text; save it as CSV UTF-8") from None
+            raise ValueError(
+                f"{path}, line {line}: this is not UTF-8 text; save it as CSV UTF-8"
+            ) from None
     if b"\0" in content:
         raise ValueError(f"{path} is not a text file; save it as CSV UTF-8")
     if not content or content.isspace():
@@ -51,7 +53,10 @@ class Sheet:
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path, self._content = path, read_utf8(path) if content is None else content
         numbered = enumerate(io.BytesIO(self._content), 1)
-        lines = [(n, text.decode()) for n, text in islice((p for p in numbered if p[1].strip(b" \t\n,;\"")), HEAD)]
+        lines = [
+            (n, text.decode())
+            for n, text in islice((p for p in numbered if p[1].strip(b' \t\n,;"')), HEAD)
+        ]
         if not lines:
             raise ValueError(f"{path} is empty")
         data = [re.sub(r'"[^"]*"', "", text) for _, text in lines[len(lines) // 2 :]]
@@ -77,7 +82,9 @@ class Sheet:
         commas = [(n, cell) for n, cell in numbers if "," in cell]
         grouped = all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas)
         if commas and grouped and self._separator != ";":
-            raise self.fault(commas[0][0], f"the comma in {commas[0][1]} may mark decimals or thousands")
+            raise self.fault(
+                commas[0][0], f"the comma in {commas[0][1]} may mark decimals or thousands"
+            )
         points = any("." in cell for _, cell in numbers)
         return "," if commas or (self._separator == ";" and not points) else "."
 
@@ -121,7 +128,12 @@ class Sheet:
         return table[~blank] if blank.any() else table
 
     def _parsed(
-        self, stream: io.BytesIO, first_line: int, width: int, texts: Collection[int], numeric: Sequence[int]
+        self,
+        stream: io.BytesIO,
+        first_line: int,
+        width: int,
+        texts: Collection[int],
+        numeric: Sequence[int],
     ) -> pd.DataFrame:
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -134,7 +146,11 @@ class Sheet:
                 )  # fmt: skip
         except pd.errors.ParserError as error:
             cause = str(error).rpartition("C error: ")[2].strip()
-            cause = re.sub(r"(line|row) (\d+)", lambda m: f"line {int(m[2]) + first_line - (m[1] == 'line')}", cause)
+            cause = re.sub(
+                r"(line|row) (\d+)",
+                lambda m: f"line {int(m[2]) + first_line - (m[1] == 'line')}",
+                cause,
+            )
             raise ValueError(f"{self.path}: {cause}") from None
 
     def _numbers(self, column: pd.Series) -> Any:

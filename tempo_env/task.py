@@ -103,6 +103,10 @@ class Task:
         """The task that a split's episodes come from. Only recordings have one for each."""
         return self
 
+    def for_seed(self, seed: int) -> "Task":
+        """The task that a training seed gets. Only recordings differ: in what is held out."""
+        return self
+
     @property
     def digest(self) -> str:
         """A fingerprint of the labelled shapes, whatever the conditions."""

@@ -6,7 +6,8 @@ from tempo_env.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tempo_bench.evaluation import evaluate
+    from tempo_bench.labelling import label_series
 
-__all__ = ["evaluate"]
+__all__ = ["evaluate", "label_series"]
 
-__getattr__ = lazy_names(__name__, {"evaluate": "evaluation"})
+__getattr__ = lazy_names(__name__, {"evaluate": "evaluation", "label_series": "labelling"})

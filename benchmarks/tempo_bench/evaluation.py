@@ -47,6 +47,13 @@ def evaluate(
         True
     """
     task = get_task(env, **conditions)
+    if isinstance(agent, Model):
+        task = agent.holding(task)
+        if split == "validation" and task.recorded and agent.absorbs_validation:
+            raise ValueError(
+                f"{agent.name} ends by learning the validation series too; its score on them "
+                "before that is history[-1]"
+            )
     shown = task.for_split(split)
     usual = len(shown.shapes) if shown.replayed else 1000
     episodes = whole("episodes", usual if episodes is None else episodes)
@@ -108,7 +115,8 @@ def stepper(agent: Agent, task: Task) -> Callable[[np.ndarray], np.ndarray]:
         if actions.shape != expected:
             raise ValueError(
                 f"predict must return actions of shape {expected}: a row for each observation, "
-                f"with a prediction, {task.n_categories} category scores and any controls; got {actions.shape}"
+                f"with a prediction, {task.n_categories} category scores and any controls; "
+                f"got {actions.shape}"
             )
         return actions
 

@@ -158,7 +158,15 @@ def _run(job: Job) -> Outcome:
             for test in job.tests
         ],
     }
+    if job.training.task.recorded:
+        found["validation_accuracy"] = _validation_accuracy(agent, job)
     return Outcome(found, _saved(agent))
+
+
+def _validation_accuracy(agent: Any, job: Job) -> float:
+    if isinstance(agent, Model) and agent.absorbs_validation:
+        return float(agent.history[-1]["final_accuracy"])
+    return evaluate(agent, job.training.task.for_seed(job.seed), split="validation").final_accuracy
 
 
 def _trained(job: Job, chosen: dict[str, Any], presentations: int) -> Any:
@@ -171,7 +179,9 @@ def _trained(job: Job, chosen: dict[str, Any], presentations: int) -> Any:
     if isinstance(agent, Model):
         arguments["progress"] = False
     if hasattr(agent, "fit"):
-        agent.fit(job.training.source, presentations=presentations, seed=job.seed, **arguments)
+        source = job.training.source
+        source = source.for_seed(job.seed) if isinstance(source, Task) else source
+        agent.fit(source, presentations=presentations, seed=job.seed, **arguments)
     return agent
 
 

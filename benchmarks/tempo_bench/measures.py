@@ -51,11 +51,14 @@ def measure(agent: Agent, task: Task, episodes: int, *, traced: bool) -> dict[st
     scores = evaluate(agent, task, episodes, TEST_SEED)
     found: dict[str, Any] = pooled(scores.episodes)
     probes = min(episodes, PROBE_EPISODES, max(4, PROBE_STEPS // task.longest))
+    count = min(BLOCKS, episodes)
+    blocks = [pooled(block) for block in np.array_split(scores.episodes, count)]
+    if task.recorded:  # they come in the order of their labels
+        probes, blocks = episodes, [pooled(scores.episodes[i::count]) for i in range(count)]
     passive = not task.conditions.controls
     if passive and task.conditions.presentations == 1 and not task.recorded:
         switching = evaluate(agent, task, probes, TEST_SEED, presentations=2)
         found["recovery_steps"] = switching.recovery_steps
-    blocks = [pooled(block) for block in np.array_split(scores.episodes, min(BLOCKS, episodes))]
     seen = np.unique(np.geomspace(1, len(scores.accuracy_by_step), CURVE_POINTS).round()).astype(
         int
     )

@@ -16,7 +16,7 @@ from tempo_env.tasks import BUILT_IN
 from tempo_models.sources import is_file_spec, source_files, split_spec
 
 GRID_SIZE = 2
-IDEAL = "ideal"
+YARDSTICKS = IDEAL, NEAREST = "ideal", "nearest-neighbour"
 
 
 class Run(NamedTuple):
@@ -37,25 +37,37 @@ def plan(suite: Suite, tasks: Mapping[str, Task]) -> list[Run]:
     labels = [entry.label for entry in suite.models]
     if len(set(labels)) < len(labels):
         raise ValueError(f"two models share a name among {labels}; give each a name of its own")
-    entries = [entry for entry in suite.models if entry != Entry(model=IDEAL)]
-    if IDEAL in (entry.label for entry in entries):
-        raise ValueError(f"{IDEAL!r} names the yardstick; give a changed one a name of its own")
-    entrants = [(entry, *_entrant(entry)) for entry in entries]
-    ideal, runs = _entrant(Entry(model=IDEAL))[0], []
+    entries = [entry for entry in suite.models if entry not in map(_plain, YARDSTICKS)]
+    if taken := set(YARDSTICKS) & {entry.label for entry in entries}:
+        raise ValueError(f"{taken.pop()!r} names a yardstick; give a changed one a name of its own")
+    entrants, runs = [(entry, *_entrant(entry)) for entry in entries], []
     for env, training, tests, setup, exams in _cells(suite, tasks):
-        for test, exam in zip(tests, exams, strict=True):
-            job = Job(f"{IDEAL}, {env}, {test.name}", ideal, exam, 1, 0, (exam,), suite.episodes)
-            runs.append(Run(env, IDEAL, training, [test], job, None, True, IDEAL in labels))
-        for entry, entrant, grid in entrants:
-            job = Job(f"{entry.label}, {env}, {training.name}", entrant, setup, suite.presentations)
+        task, episodes, where = setup.task, suite.episodes, f"{env}, {training.name}"
+        if task.recorded:
+            episodes = len(task.for_split("test").labels)
+            nearest = _entrant(_plain(NEAREST))[0]
+            job = Job(f"{NEAREST}, {where}", nearest, setup, 1, 0, exams, episodes)
+            runs.append(Run(env, NEAREST, training, tests, job, None, True))
+        else:
+            ideal = _entrant(_plain(IDEAL))[0]
+            for test, exam in zip(tests, exams, strict=True):
+                job = Job(f"{IDEAL}, {env}, {test.name}", ideal, exam, 1, 0, (exam,), episodes)
+                runs.append(Run(env, IDEAL, training, [test], job, None, True, IDEAL in labels))
+        extra = [_plain(NEAREST)] if NEAREST in labels and not task.recorded else []
+        for entry, entrant, grid in [*entrants, *((e, *_entrant(e)) for e in extra)]:
+            job = Job(f"{entry.label}, {where}", entrant, setup, suite.budget(task))
             tuning = None
             if suite.tune and len(grid) > 1:
                 tuning = replace(job, title=f"tuning {job.title}", grid=grid)
             for seed in range(entry.seeds or suite.seeds):
                 title = f"{job.title}, seed {seed}"
-                seeded = replace(job, title=title, seed=seed, tests=exams, episodes=suite.episodes)
+                seeded = replace(job, title=title, seed=seed, tests=exams, episodes=episodes)
                 runs.append(Run(env, entry.label, training, tests, seeded, tuning))
     return runs
+
+
+def _plain(model: str) -> Entry:
+    return Entry(model=model)
 
 
 def _cells(suite: Suite, tasks: Mapping[str, Task]) -> list[Any]:

@@ -6,6 +6,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,10 @@ FILE = "results.json.gz"
 CELL = ["env", "trained_on", "condition"]
 SCORES = ["mse", "step_accuracy", "final_accuracy", "prediction_skill", "category_skill"]
 COLUMNS = [
-    "env", "condition", "model", "seed", *SCORES, "closed_loop_mse_8", "recovery_steps", "steps_used",
-    "copy_mse", "copy_accuracy", "ideal_mse", "ideal_step_accuracy", "parameters", "train_seconds",
-    "train_cpu_seconds", "trained_on", "presentations", "episodes", "status", "error", "settings",
-    "model_file",
+    "env", "condition", "model", "seed", *SCORES, "closed_loop_mse_8", "recovery_steps",
+    "steps_used", "copy_mse", "copy_accuracy", "yardstick_mse", "yardstick_step_accuracy",
+    "validation_accuracy", "rmse_in_units", "parameters", "train_seconds", "train_cpu_seconds",
+    "trained_on", "presentations", "episodes", "status", "error", "settings", "model_file",
 ]  # fmt: skip
 
 
@@ -69,16 +70,31 @@ def update_folder(folder: Path, rows: list[Row]) -> int:
     )
 
 
+@cache
+def _published() -> list[Row]:
+    return [row for path in sorted(PUBLISHED.glob("*.json.gz")) for row in read(path)]
+
+
+def published_yardsticks() -> dict[str, Row]:
+    return {row["exam"]: row for row in _published() if row["yardstick"]}
+
+
 def published(rows: list[Row]) -> list[Row]:
     """The published runs with the same test episodes, training condition and budget as `rows`."""
     wanted = {(*_cell(row), row["exam"], row["presentations"]) for row in rows}
-    own = {_slot(row) for row in rows}
+    own = {_slot(row) for row in rows if row["asked_for"]}
     return [
         row | {"published": True}
-        for path in sorted(PUBLISHED.glob("*.json.gz"))
-        for row in read(path)
+        for row in _published()
         if (*_cell(row), row["exam"], row["presentations"]) in wanted and _slot(row) not in own
     ]
+
+
+def read_source(source: str) -> list[Row]:
+    """The rows of a results folder, or of a suite's published run."""
+    if not Path(source).exists() and (path := PUBLISHED / f"{Path(source).name}.json.gz").exists():
+        return read(path)
+    return read_folder(Path(source))
 
 
 def merge(sources: Mapping[str, list[Row]]) -> list[Row]:
@@ -98,12 +114,18 @@ def merge(sources: Mapping[str, list[Row]]) -> list[Row]:
 
 def frame(rows: list[Row]) -> pd.DataFrame:
     """The rows with their skills, in the order of the suite."""
-    ideals = {row["exam"]: row for row in rows if row["yardstick"] and row["status"] == "ok"}
-    table = pd.DataFrame([row | _derived(row, ideals.get(row["exam"])) for row in rows])
-    extra = [name for name in (*COLUMNS, "asked_for") if name not in table]
+    ideals = {_against(row): row for row in rows if row["yardstick"] and row["status"] == "ok"}
+    table = pd.DataFrame([row | _derived(row, ideals.get(_against(row))) for row in rows])
+    details = ("blocks", "confusion", "history", "trace", "published", "facts", "asked_for")
+    extra = [name for name in (*COLUMNS, *details) if name not in table]
     return table.reindex(columns=[*table.columns, *extra]).astype(
         {"asked_for": bool, "parameters": "Int64"}
     )
+
+
+def _against(row: Row) -> tuple[str, str]:
+    """The ideal observer depends on the exam alone; a nearest neighbour on its training too."""
+    return row["exam"], row["trained_on"] if "facts" in row else ""
 
 
 def _derived(row: Row, ideal: Row | None) -> Row:
@@ -111,8 +133,9 @@ def _derived(row: Row, ideal: Row | None) -> Row:
     if row["status"] != "ok":
         return derived
     derived["closed_loop_mse_8"] = [*row["closed_loop_mse"], *[math.nan] * 8][7]
+    derived["rmse_in_units"] = math.sqrt(row["mse"]) * row.get("units_per_reading", math.nan)
     if ideal is not None:
-        derived |= {f"ideal_{name}": ideal[name] for name in ("mse", "step_accuracy")}
+        derived |= {f"yardstick_{name}": ideal[name] for name in ("mse", "step_accuracy")}
         derived["prediction_skill"] = skill(row, ideal, "mse", "copy_mse")
         derived["category_skill"] = skill(row, ideal, "step_accuracy", "copy_accuracy")
     return derived

@@ -13,7 +13,8 @@ from tempo_bench.pools import Lost, Pool
 from tempo_bench.progress import Board
 from tempo_bench.results import Row
 from tempo_bench.store import Store
-from tempo_bench.suite import Suite
+from tempo_bench.suite import Condition, Suite
+from tempo_env.recordings.task import RecordedTask
 from tempo_env.task import Task
 
 Records = dict[str, dict[str, Any]]
@@ -32,6 +33,9 @@ def run_suite(
     runs = plan(suite, tasks or {})
     store, records = Store(folder), Records()
     results.read_folder(folder, missing_ok=True)  # refuse a folder that is not ours before working
+    known = results.published_yardsticks()
+    borrowed = [run for run in runs if not run.asked_for and _exam(run.job, 0) in known]
+    runs = [run for run in runs if run.asked_for or _exam(run.job, 0) not in known]
     first = [run.job if run.yardstick else run.tuning for run in runs]
     try:
         reused = _complete(
@@ -41,6 +45,7 @@ def run_suite(
         reused += _complete([run.job for run in runs], "runs", store, pool, records)
     finally:
         rows = [row for run in runs for row in _rows(run, records.get(run.job.key))]
+        rows += [known[_exam(run.job, 0)] | _names(run, run.tests[0]) for run in borrowed]
         with store.lock:
             replaced = results.update_folder(folder, rows)
     return Summary(rows, reused, replaced)
@@ -74,24 +79,39 @@ def _tuned(run: Run, records: Records) -> Run:
     return run._replace(job=replace(run.job, chosen=tuning["chosen"]))
 
 
+def _exam(job: Job, index: int) -> str:
+    """Names the test episodes: runs that share it were scored on the very same ones."""
+    return digest([job.tests[index].identity, job.episodes, TEST_SEED])
+
+
+def _names(run: Run, test: Condition) -> Row:
+    return {
+        "env": run.env, "condition": test.name, "trained_on": run.training.name,
+        "axis": test.axis, "level": test.level, "conditions": test.values,
+        "model": run.model, "yardstick": run.yardstick, "asked_for": run.asked_for,
+    }  # fmt: skip
+
+
 def _rows(run: Run, record: dict[str, Any] | None) -> Iterator[Row]:
     if record is None:
         return
     job, failed = run.job, "error" in record
     for index, (test, setup) in enumerate(zip(run.tests, job.tests, strict=True)):
-        exam = digest([setup.identity, job.episodes, TEST_SEED])
-        row = {
-            "env": run.env, "condition": test.name, "trained_on": run.training.name,
-            "axis": test.axis, "level": test.level, "model": run.model, "seed": job.seed,
-            "status": "failed" if failed else "ok", "error": record.get("error", ""),
-            "presentations": 0 if run.yardstick else job.presentations, "episodes": job.episodes,
+        exam, task = _exam(job, index), setup.task
+        row = _names(run, test) | {
+            "seed": job.seed, "status": "failed" if failed else "ok",
+            "error": record.get("error", ""), "episodes": job.episodes,
+            "presentations": 0 if run.yardstick else job.presentations,
             "settings": job.entrant.identity["settings"] | job.chosen,
-            "conditions": test.values, "label_names": list(setup.task.label_names),
-            "yardstick": run.yardstick, "asked_for": run.asked_for,
+            "label_names": list(task.label_names), "controls": list(task.conditions.controls),
             "exam": exam, "variant": digest([job.recipe, exam]),
         }  # fmt: skip
+        if isinstance(task, RecordedTask):
+            row |= {"units_per_reading": task.units.per_reading, "facts": task.facts()}
         if not failed:
             shared = ("parameters", "train_seconds", "train_cpu_seconds", "versions", "model_file")
             row |= {name: record[name] for name in shared} | record["tests"][index]
-            row["history"] = record["history"] if setup == job.training else []
+            row["history"] = record["history"] if index == 0 else []
+            if "validation_accuracy" in record:
+                row["validation_accuracy"] = record["validation_accuracy"]
         yield row

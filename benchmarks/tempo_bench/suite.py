@@ -1,14 +1,15 @@
 """Suites: TOML files that say which models meet which tasks under which conditions."""
 
 import json
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
 from tempo_bench.folders import SUITES, suite_names
+from tempo_env.sampling import sample
+from tempo_env.task import Task
 from tempo_env.toml_tables import Table
 from tempo_models.sources import is_file_spec
 
@@ -38,14 +39,14 @@ class Condition(NamedTuple):
 
 
 class Study(Table):
-    """Envs under `conditions`.
+    """Envs under `conditions`. With no `envs`, those of the command line.
 
     Attributes:
         sweep: For a setting or condition, levels to train and test at, each on its own.
         test: For a condition, levels to test at, after training once.
     """
 
-    envs: list[str] = Field(min_length=1)
+    envs: list[str] = []
     name: str | None = None
     conditions: dict[str, Any] = {}
     sweep: dict[str, list[Any]] = {}
@@ -59,13 +60,17 @@ class Study(Table):
 
 
 class Suite(Table):
-    """The same budget, in `presentations`, and the same test `episodes` for every model."""
+    """The same budget and the same test `episodes` for every model.
+
+    The budget is in `presentations`; or, if `training_steps` is given, as many as make that up.
+    """
 
     description: str = ""
     models: list[Entry] = Field(min_length=1)
-    study: list[Study] = Field(min_length=1)
+    study: list[Study] = []
     seeds: int = Field(5, ge=1, le=MAX_SEEDS)
     presentations: int = Field(100_000, ge=1)
+    training_steps: int | None = Field(None, ge=1)
     episodes: int = Field(2000, ge=1)
     tune: bool = False
 
@@ -76,11 +81,19 @@ class Suite(Table):
             return models
         return [{"model": model} if isinstance(model, str) else model for model in models]
 
+    def budget(self, task: Task) -> int:
+        if self.training_steps is None:
+            return self.presentations
+        lengths = sample(task, 256, seed=0).draws["length"]
+        return max(1, round(self.training_steps / lengths.mean()))
+
     def narrowed(
         self, envs: list[str], models: list[str], conditions: dict[str, Any], **numbers: int | None
     ) -> "Suite":
         """This suite with the command line's choices. An env or a model that it lacks is added."""
         values = self.model_dump() | {name: n for name, n in numbers.items() if n is not None}
+        if numbers.get("presentations") is not None:
+            values["training_steps"] = None
         known = {entry.label: entry.model_dump() for entry in self.models}
         if models:
             values["models"] = [known.get(name, {"model": name}) for name in dict.fromkeys(models)]
@@ -88,9 +101,16 @@ class Suite(Table):
             values["models"] = [entry | {"seeds": None} for entry in values["models"]]
         if envs:
             studied = {env for study in self.study for env in study.envs}
-            studies = [s | {"envs": [e for e in s["envs"] if e in envs]} for s in values["study"]]
-            studies.append({"envs": [env for env in envs if env not in studied], "conditions": {}})
+            new = [env for env in envs if env not in studied]
+            studies = [
+                s | {"envs": [e for e in s["envs"] if e in envs] if s["envs"] else envs}
+                for s in values["study"]
+            ]
+            if all(study.envs for study in self.study):
+                studies.append({"envs": new, "conditions": {}})
             values["study"] = [study for study in studies if study["envs"]]
+        if not any(study["envs"] for study in values["study"]):
+            raise ValueError("this suite names no env; give --env, --task or --train")
         for study in values["study"] if conditions else []:
             study["name"] = study.get("name") and f"{study['name']}, {describe(conditions)}"
             study["conditions"] |= conditions

@@ -58,12 +58,13 @@ class PaperElman(CompiledModel):
         progress: bool | Report = True,
         **conditions: Any,
     ) -> list[Self]:
-        """The models that `fit` gives for each seed, trained side by side and so several times faster."""
+        """The models that `fit` gives for each seed, trained side by side for speed."""
         task = get_task(env, **conditions)
         budget = self._budget(presentations, task)
         models = [replace(self) for _ in seeds]
         with reporting(progress, self.name, budget * len(seeds)) as report:
-            courses = [Course(task, budget, whole("seed", seed, 0), report) for seed in seeds]
+            seeds = [whole("seed", seed, 0) for seed in seeds]
+            courses = [Course(task.for_seed(seed), budget, seed, report) for seed in seeds]
             for model, course in zip(models, courses, strict=True):
                 model._enrol(course, env, conditions)
             for first in range(0, len(models), LANES):

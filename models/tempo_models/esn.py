@@ -63,7 +63,7 @@ class ESN(CompiledModel):
     def _cell(self) -> tuple[Cell, float]:
         return CELLS[self.activation], 1.0
 
-    def _fit(self, course: Course) -> None:
+    def _draw_reservoir(self, course: Course) -> None:
         generator, units, outputs = (
             course.generator(),
             self.hidden_size,
@@ -78,7 +78,10 @@ class ESN(CompiledModel):
         weights = Weights(np.hstack([drive, recurrent]), np.zeros((outputs, 1 + units)), leaks)
         self._install(weights, Scaling.of(course.preview()))
 
-        readout, ridge = self._network.weights.readout, Ridge(units, outputs)
+    def _fit(self, course: Course) -> None:
+        self._draw_reservoir(course)
+        readout = self._network.weights.readout
+        ridge = Ridge(self.hidden_size, len(readout))
         best, kept = math.inf, readout.copy()
         for batch in course.batches():
             ridge.add(self._running(), self.scaling, batch)

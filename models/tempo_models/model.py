@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from tempo_env.checks import whole
 from tempo_env.compiled import kernel
+from tempo_env.recordings.task import RecordedTask, Units
 from tempo_env.registry import TaskLike, get_task
 from tempo_env.scoring import all_finite
 from tempo_env.task import Task
@@ -45,6 +46,7 @@ class Model:
     name: ClassVar[str]
     learns: ClassVar[bool] = True  # if not, `fit` only tells it the task
     acts: ClassVar[bool] = False  # whether it chooses an active env's controls, or holds them fixed
+    absorbs_validation: ClassVar[bool] = False  # whether it ends by learning those recordings too
     default_presentations: ClassVar[int] = 100_000
     grid: ClassVar[list[dict[str, Any]]] = [{}]  # the settings that a tuned suite chooses among
 
@@ -137,7 +139,7 @@ class Model:
         budget, seed = self._budget(presentations, task), whole("seed", seed, 0)
         fresh = replace(self)
         with reporting(progress if self.learns else False, self.name, budget) as report:
-            course = Course(task, budget, seed, report)
+            course = Course(task.for_seed(seed), budget, seed, report)
             fresh._enrol(course, env, conditions)
             fresh._fit(course)
         self.__dict__ = fresh.__dict__
@@ -153,13 +155,15 @@ class Model:
 
     def _enrol(self, course: Course, env: TaskLike, conditions: dict[str, Any]) -> None:
         task = course.task
-        described = {
+        described: dict[str, Any] = {
             "env": env if isinstance(env, str) else None,
             "conditions": conditions | task.conditions.as_json(),
             "label_names": list(task.label_names),
             "digest": task.digest,
         }
-        described["conditions"].pop("presentations_per_episode", None)  # type: ignore[union-attr]
+        described["conditions"].pop("presentations_per_episode", None)
+        if isinstance(task, RecordedTask):
+            described["units"] = task.units._asdict()
         record = {
             "model": self.name, "settings": self.settings, "task": described,
             "presentations": course.presentations, "seed": course.seed, "history": course.history,
@@ -173,11 +177,30 @@ class Model:
     def _command(self, controls: Sequence[str], fixed: Mapping[str, float]) -> None:
         self._commands = np.array([fixed.get(name, 0) for name in controls], np.float32)
 
+    def training_task(self) -> Task:
+        """The task that it was fitted on, if that was a registered env and has not changed."""
+        learnt = self.record["task"]
+        task = learnt["env"] and get_task(learnt["env"], **learnt["conditions"])
+        if not task or task.digest != learnt["digest"]:
+            raise ValueError(
+                "this model's task is not a registered env; give it with --env, --task or --train"
+            )
+        return task
+
     def holding(self, task: Task) -> Task:
-        """The task under the controls that this model holds: the task's, or else its training's."""
-        if self._record is None or any(task.conditions.fixed_controls):
+        """The task as this model meets it.
+
+        It holds the controls of its training unless the task fixes any. Recordings come in the
+        scaling of its training, with the validation series that it did not train on.
+        """
+        if self._record is None:
             return task
-        fixed = self._record["task"]["conditions"]["fixed_controls"]
+        learnt = self._record["task"]
+        if isinstance(task, RecordedTask) and "units" in learnt and self.learns:
+            task = task.in_units(Units(**learnt["units"])).for_seed(self._record["seed"])
+        fixed = (
+            {} if any(task.conditions.fixed_controls) else learnt["conditions"]["fixed_controls"]
+        )
         held = {name: value for name, value in fixed.items() if name in task.conditions.controls}
         return task.with_conditions(fixed_controls=held) if held else task
 

@@ -45,7 +45,9 @@ def _split(sheet: Sheet) -> tuple[tuple[int, list[str]] | None, list[tuple[int, 
         if len(filled) < 2 and not numbers and i == start and (header is None or not named):
             if header is None:
                 start = i + 1
-        elif named and (not numbers or header is None) or (not numbers and i == start and header is None):
+        elif (named and (not numbers or header is None)) or (
+            not numbers and i == start and header is None
+        ):
             header, start = (line, cells), i + 1
         elif numbers > 1:
             break
@@ -77,11 +79,15 @@ def _roles_without_header(
     (line, first), table = rows[0], [cells for _, cells in rows]
     starts = Counter(cells[0] for cells in table)
     if len(first) <= 4 and len(starts) < len(table) and all(len(c) == len(first) for c in table):
-        steady = [i for i in range(1, len(first)) if len({(c[0], c[i]) for c in table}) == len(starts)]
+        steady = [
+            i for i in range(1, len(first)) if len({(c[0], c[i]) for c in table}) == len(starts)
+        ]
         if steady == [1] and len(first) == 3 and not is_number(first[1]):
             return {"series": 0, "label": 1, "value": 2}
         if steady or len(first) == 2:
-            raise sheet.fault(line, "this may be a long table; add a header such as series,label,time,value")
+            raise sheet.fault(
+                line, "this may be a long table; add a header such as series,label,time,value"
+            )
     counting = [[str(i + one) for i in range(len(first) - 1)] for one in (0, 1)]
     if first[1:] in counting and starts[first[0]] == 1 and len(starts) < len(table):
         raise sheet.fault(line, "this may be a header or a series; name the first column label")
@@ -93,7 +99,12 @@ def _roles_without_header(
         raise sheet.fault(line, "this may be a header or a series; name the columns, as in v1,v2")
     if not all(label_text(cell) in known for cell in starts):
         return {}
-    if all(label_text(cell).lstrip("-").isdigit() for cells in table for cell in cells if is_number(cell)):
+    if all(
+        label_text(cell).lstrip("-").isdigit()
+        for cells in table
+        for cell in cells
+        if is_number(cell)
+    ):
         raise sheet.fault(line, "the first column may hold labels or values; add a header")
     return {"label": 0}
 
@@ -102,7 +113,9 @@ def _wide(sheet: Sheet, first_line: int, roles: dict[str, int]) -> Recordings:
     table = sheet.body(first_line, sheet.widest(), roles.values())
     values = np.ascontiguousarray(table.drop(columns=list(roles.values())).to_numpy(np.float64))
     labels, names = (table[roles[r]].tolist() if r in roles else None for r in ("label", "series"))
-    return Recordings.checked(values, labels, str(sheet.path), lambda i: f"line {table.index[i]}", names)  # type: ignore[arg-type]
+    return Recordings.checked(
+        values, labels, str(sheet.path), lambda i: f"line {table.index[i]}", names
+    )  # type: ignore[arg-type]
 
 
 def _long(sheet: Sheet, first_line: int, width: int, roles: dict[str, int]) -> Recordings:
@@ -124,15 +137,23 @@ def _long(sheet: Sheet, first_line: int, width: int, roles: dict[str, int]) -> R
     in_order = np.all((steps > 0) | ((steps == 0) & later))
     order = np.arange(len(lines)) if in_order else np.lexsort((times, series))
     same = np.diff(series[order], prepend=-1) == 0
-    refuse(same & np.append(False, times[order][1:] == times[order][:-1]), "its series has this time twice", order)
+    refuse(
+        same & np.append(False, times[order][1:] == times[order][:-1]),
+        "its series has this time twice",
+        order,
+    )
     starts, labels = order[~same], None
     if "label" in roles:
         codes = column["label"].cat.codes.to_numpy()[order]
-        refuse(same & (np.diff(codes, prepend=0) != 0), "its series had another label before", order)
+        refuse(
+            same & (np.diff(codes, prepend=0) != 0), "its series had another label before", order
+        )
         labels = column["label"].iloc[starts].tolist()
     rows = np.split(column["value"].to_numpy(np.float64)[order], np.flatnonzero(~same)[1:])
     names = column["series"].iloc[starts].tolist()
-    return Recordings.checked(rows, labels, str(sheet.path), lambda i: f"line {lines[starts[i]]}", names)
+    return Recordings.checked(
+        rows, labels, str(sheet.path), lambda i: f"line {lines[starts[i]]}", names
+    )
 
 
 def _times(column: pd.Series) -> np.ndarray:

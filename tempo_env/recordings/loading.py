@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,13 @@ import numpy as np
 
 from tempo_env.recordings.delimited import read_delimited
 from tempo_env.recordings.series import Recordings
-from tempo_env.recordings.task import RecordedTask, Units
+from tempo_env.recordings.task import Corpus, RecordedTask, Units
 from tempo_env.recordings.ts import read_ts
 from tempo_env.sheets import is_number
 
 MAX_CATEGORIES = 1000
-TEST_SHARE, VALIDATION_SHARE = 0.25, 0.2
+TEST_SHARE = 0.25
+FOLDS = 5
 
 
 def read_recordings(source: Any, known: Collection[str] | None = None) -> Recordings:
@@ -24,7 +25,9 @@ def read_recordings(source: Any, known: Collection[str] | None = None) -> Record
         path = Path(source)
         return read_ts(path) if path.suffix.lower() == ".ts" else read_delimited(path, known)
     if not isinstance(source, tuple) or len(source) != 2:
-        raise ValueError(f"recordings must be a file or a pair (values, labels), got {source!r:.60}")
+        raise ValueError(
+            f"recordings must be a file or a pair (values, labels), got {source!r:.60}"
+        )
     return Recordings.from_arrays(*source, "the array")
 
 
@@ -35,7 +38,8 @@ def load_recordings(
 
     Args:
         train: A `.ts`, `.tsv`, `.txt` or `.csv` file, or a pair (values, labels). It alone sets the
-            scaling and the labels' numbers. A fifth of it is held out for validation.
+            scaling and the labels' numbers. A fifth of it is held out for validation:
+            another fifth for each training seed.
         test: Likewise. Without it, a quarter of each class in `train` is set aside first.
         seed: Which series are held out.
         augment: Whether training adds noise and variation to the series.
@@ -44,14 +48,16 @@ def load_recordings(
     Example:
         >>> values = [[0, 1, 2], [0, 2, 4], [1, 2, 4, 5], [2, 1, 0], [4, 2, 0], [5, 3, 1]]
         >>> load_recordings((values, ["up"] * 3 + ["down"] * 3))
-        <Task of recordings (2 train, 2 validation, 2 test) labelled ['down', 'up']>
+        <Task of recordings (3 train, 1 validation, 2 test) labelled ['down', 'up']>
     """
     learnt, generator = _labelled(train), np.random.default_rng(seed)
     names = _label_names(learnt)
     if test is None:
-        learnt, tested = _hold_out(learnt, TEST_SHARE, generator)
+        learnt, tested = _hold_out(learnt, generator)
         if not len(tested):
-            raise ValueError(f"{learnt.source} has too few distinct series to set any aside; give test too")
+            raise ValueError(
+                f"{learnt.source} has too few distinct series to set any aside; give test too"
+            )
     else:
         tested = _labelled(test)
     for label, name in zip(tested.labels or (), tested.names, strict=True):
@@ -60,9 +66,14 @@ def load_recordings(
                 f"{tested.source}, series {name}: its label {label!r} is not among those of the "
                 f"training data, {names!r:.200}"
             )
-    fitted, validation = _hold_out(learnt, VALIDATION_SHARE, generator)
-    parts = {"train": fitted, "validation": validation if len(validation) else fitted, "test": tested}
-    return RecordedTask(parts, names, Units.of(learnt), augment=augment).with_conditions(**conditions)
+    folds = _folds(learnt, generator)
+    if folds.max() < 0:
+        raise ValueError(
+            f"{learnt.source} has too few distinct series to hold any out for validation; "
+            "some class needs two for training, and one more if there is no test file"
+        )
+    data = Corpus(learnt, folds, tested, names, Units.of(learnt), augment)
+    return RecordedTask(data).with_conditions(**conditions)
 
 
 def _labelled(source: Any) -> Recordings:
@@ -77,7 +88,9 @@ def _label_names(recordings: Recordings) -> list[str]:
     if all(map(is_number, names)):
         names.sort(key=lambda name: float(name.replace(",", ".")))
     if len(names) < 2:
-        raise ValueError(f"{recordings.source} has a single class, {names[0]!r}; it needs two or more")
+        raise ValueError(
+            f"{recordings.source} has a single class, {names[0]!r}; it needs two or more"
+        )
     fractions = sum(is_number(name) and not name.lstrip("+-").isdigit() for name in names)
     if len(names) > MAX_CATEGORIES or fractions > max(2, len(recordings) / 2):
         raise ValueError(
@@ -88,17 +101,32 @@ def _label_names(recordings: Recordings) -> list[str]:
     return names
 
 
-def _hold_out(
-    recordings: Recordings, share: float, generator: np.random.Generator
-) -> tuple[Recordings, Recordings]:
-    """Set a share of each class aside, but never all of it. Copies of a series stay together."""
+def _groups(recordings: Recordings, generator: np.random.Generator) -> Iterator[list[list[int]]]:
+    """Each class's series in random order. Copies of a series are one group, and stay together."""
     classes: dict[str, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for i, (label, mark) in enumerate(zip(recordings.labels or (), recordings.fingerprints(), strict=True)):
-        classes[label][mark].append(i)
-    aside = np.zeros(len(recordings), bool)
+    for i, pair in enumerate(zip(recordings.labels or (), recordings.fingerprints(), strict=True)):
+        classes[pair[0]][pair[1]].append(i)
     for label in sorted(classes):
         groups = list(classes[label].values())
-        count = min(len(groups) - 1, max(1, round(share * len(groups))))
-        for group in generator.permutation(len(groups))[:count]:
-            aside[groups[group]] = True
-    return recordings.part(np.flatnonzero(~aside).tolist()), recordings.part(np.flatnonzero(aside).tolist())
+        yield [groups[i] for i in generator.permutation(len(groups))]
+
+
+def _hold_out(
+    recordings: Recordings, generator: np.random.Generator
+) -> tuple[Recordings, Recordings]:
+    """Set a share of each class aside, but never all of it."""
+    aside = np.zeros(len(recordings), bool)
+    for groups in _groups(recordings, generator):
+        for group in groups[: min(len(groups) - 1, max(1, round(TEST_SHARE * len(groups))))]:
+            aside[group] = True
+    kept, tested = (recordings.part(np.flatnonzero(rows).tolist()) for rows in (~aside, aside))
+    return kept, tested
+
+
+def _folds(recordings: Recordings, generator: np.random.Generator) -> np.ndarray:
+    """Deal each class round the folds. A class's only series is never held out."""
+    folds = np.full(len(recordings), -1)
+    dealt = (group for groups in _groups(recordings, generator) if groups[1:] for group in groups)
+    for turn, group in enumerate(dealt):
+        folds[group] = turn % FOLDS
+    return folds

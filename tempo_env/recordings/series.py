@@ -71,7 +71,9 @@ class Recordings:
             raise ValueError(f"{source} must be series of numbers: {error}") from None
         for i, row in enumerate(rows):
             if row.ndim == 0 or row.size != max(row.shape):
-                raise ValueError(f"{source}, series {i}: it must have one channel, not shape {row.shape}")
+                raise ValueError(
+                    f"{source}, series {i}: it must have one channel, not shape {row.shape}"
+                )
         if labels is not None:
             if len(labels) != len(rows):
                 raise ValueError(f"{source} has {len(rows)} series but {len(labels)} labels")
@@ -88,5 +90,7 @@ class Recordings:
 
     def fingerprints(self) -> list[bytes]:
         """Equal for series that are equal to float32's precision."""
-        values = (np.nan_to_num(s.astype(np.float32) + 0, nan=np.inf, posinf=np.inf) for s in self.series)
+        values = (
+            np.nan_to_num(s.astype(np.float32) + 0, nan=np.inf, posinf=np.inf) for s in self.series
+        )
         return [hashlib.blake2b(v.tobytes(), digest_size=12).digest() for v in values]

@@ -15,7 +15,7 @@ from tempo_env.task import Task
 from tempo_env.world import SENSOR_RANGE
 
 AS_RECORDED = {"steps": None, "phase": 0, "sensor_noise": 0, "translation_noise": 0}
-AUGMENTATION = {"sensor_noise": 0.01, "translation_noise": 0.5, "distance": [2.47, 2.53]}
+AUGMENTATION = {"sensor_noise": 0.003, "translation_noise": 0.3}
 
 
 class Units(NamedTuple):
@@ -41,6 +41,17 @@ class Units(NamedTuple):
         return 0.25 + (values[latest] - self.low) / self.per_reading
 
 
+class Corpus(NamedTuple):
+    """All that a recorded task is made from."""
+
+    learnt: Recordings
+    folds: np.ndarray  # the fold of each learnt series, or −1 for one that is never held out
+    tested: Recordings
+    label_names: list[str]
+    units: Units
+    augment: bool
+
+
 class RecordedTask(Task):
     """Three sets of series, one for each split. `load_recordings` makes it.
 
@@ -50,16 +61,45 @@ class RecordedTask(Task):
 
     recorded = True
 
-    def __init__(
-        self, parts: Mapping[str, Recordings], label_names: list[str], units: Units, *, augment: bool
-    ) -> None:
-        self._label_names, self.units, self._augment = tuple(label_names), units, augment
-        number = {name: i for i, name in enumerate(label_names)}
-        self._numbers = {s: np.array([number[n] for n in p.labels or ()], int) for s, p in parts.items()}
-        self.parts = {s: p.part(self._numbers[s].argsort(kind="stable")) for s, p in parts.items()}
+    def __init__(self, data: Corpus, fold: int = 0, *, swapped: bool = False) -> None:
+        self._data, self._label_names, self.units = data, tuple(data.label_names), data.units
+        held = data.folds == fold
+        parts = {
+            "train": data.learnt.part(np.flatnonzero(held == swapped).tolist()),
+            "validation": data.learnt.part(np.flatnonzero(held != swapped).tolist()),
+            "test": data.tested,
+        }
+        number = {name: i for i, name in enumerate(data.label_names)}
+        self._numbers = {
+            s: np.array([number[n] for n in p.labels or ()], int) for s, p in parts.items()
+        }
+        self.parts = {
+            s: p.part(self._numbers[s].argsort(kind="stable").tolist()) for s, p in parts.items()
+        }
         self._derived: dict[str, dict[str, Any]] = {split: {} for split in parts}
         self._given: dict[str, Any] = {}
+        self._fold, self._siblings = fold, {(fold, swapped, data.units): copy.copy(self)}
         self._show("train", {})
+
+    def _sibling(self, fold: int, swapped: bool, units: Units) -> "RecordedTask":
+        if (fold, swapped, units) not in self._siblings:
+            data = self._data._replace(units=units)
+            self._siblings[fold, swapped, units] = RecordedTask(data, fold, swapped=swapped)
+        sibling = copy.copy(self._siblings[fold, swapped, units])
+        sibling._fold, sibling._siblings, sibling._given = fold, self._siblings, self._given
+        sibling._show("train", {})
+        return sibling
+
+    def for_seed(self, seed: int) -> "RecordedTask":
+        """Each seed validates on the next fold, so five seeds make a cross-validation."""
+        return self._sibling(seed % (1 + max(0, self._data.folds.max())), False, self.units)
+
+    def in_units(self, units: Units) -> "RecordedTask":
+        return self._sibling(self._fold, False, units)
+
+    def swapped(self) -> "RecordedTask":
+        """The task whose training series are this one's validation series, and the reverse."""
+        return self._sibling(self._fold, True, self.units)
 
     def _show(self, split: str, usual: Mapping[str, Any]) -> None:
         self._split, self.derived, self.replayed = split, self._derived[split], split != "train"
@@ -69,13 +109,15 @@ class RecordedTask(Task):
         shown = copy.copy(self)
         if not len(self.parts[one_of("split", split, self.parts)]):
             raise ValueError(f"there are too few series to have any for the {split} split")
-        shown._show(split, AUGMENTATION if self._augment and split == "train" else {})
+        shown._show(split, AUGMENTATION if self._data.augment and split == "train" else {})
         return shown
 
     def with_conditions(self, **conditions: Any) -> "RecordedTask":
         changed: Any = copy.copy(super().with_conditions(**conditions))
         now = changed.conditions.as_json()
-        changed._given = self._given | {k: now[k] for k in now if any(c.split("_per_")[0] == k for c in conditions)}
+        changed._given = self._given | {
+            k: now[k] for k in now if any(c.split("_per_")[0] == k for c in conditions)
+        }
         return changed
 
     @property
@@ -89,7 +131,9 @@ class RecordedTask(Task):
     @property
     def laps(self) -> tuple[int, ...]:
         if "laps" not in self.derived:
-            self.derived["laps"] = tuple({len(s) for part in self.parts.values() for s in part.series})
+            self.derived["laps"] = tuple(
+                {len(s) for part in self.parts.values() for s in part.series}
+            )
         return self.conditions.steps or tuple(self.derived["laps"])
 
     @property
@@ -109,8 +153,9 @@ class RecordedTask(Task):
     def digest(self) -> str:
         derived = self._derived["train"]
         if "digest" not in derived:
-            content = [(split, p.labels, p.fingerprints()) for split, p in self.parts.items()]
-            described = repr((content, self.units, self._augment and AUGMENTATION))
+            learnt, folds, tested, _, units, augment = self._data
+            content = [(part.labels, part.fingerprints()) for part in (learnt, tested)]
+            described = repr((content, folds.tolist(), units, augment and AUGMENTATION))
             derived["digest"] = hashlib.sha256(described.encode()).hexdigest()[:16]
         given = sorted(set(self._given) & set(AUGMENTATION))  # these switch an augmentation off
         return "+".join([derived["digest"], *given])
@@ -122,7 +167,9 @@ class RecordedTask(Task):
         readings = np.concatenate([self.units.readings(s) for s in self.parts["test"].series])
         return {f"{split} series": len(part) for split, part in self.parts.items()} | {
             "test series also in the training data": sum(p in learnt for p in prints["test"]),
-            "missing values": sum(int(np.isnan(s).sum()) for p in self.parts.values() for s in p.series),
+            "missing values": sum(
+                int(np.isnan(s).sum()) for p in self.parts.values() for s in p.series
+            ),
             "test values beyond the sensor's range": int(np.sum((readings < 0) | (readings > 1))),
         }
 

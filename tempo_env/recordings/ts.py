@@ -22,7 +22,11 @@ def read_ts(path: Path) -> Recordings:
                 line = _STAMPED.sub(r"\1", line)
             values, *rest = line.split(":")
             if len(rest) != labelled:
-                cause = "Tempo reads one channel, and this has several" if rest else "the label is missing"
+                cause = (
+                    "Tempo reads one channel, and this has several"
+                    if rest
+                    else "the label is missing"
+                )
                 raise ValueError(f"{path}, line {number}: {cause}")
             numbers.append(number)
             labels += rest
@@ -32,7 +36,10 @@ def read_ts(path: Path) -> Recordings:
     sheet = Sheet(path, "\n".join(rows).encode())
     table = sheet.body(numbers[0], sheet.widest(), [0]).drop(columns=0).to_numpy(np.float64)
     return Recordings.checked(
-        list(np.ascontiguousarray(table)), labels if labelled else None, str(path), lambda i: f"line {numbers[i]}"
+        list(np.ascontiguousarray(table)),
+        labels if labelled else None,
+        str(path),
+        lambda i: f"line {numbers[i]}",
     )
 
 
@@ -42,9 +49,13 @@ def _settings(path: Path, lines: list[str]) -> tuple[dict[str, str], int]:
     for number, line in enumerate(lines, 1):
         name, value = [*line.lower().split(), "", ""][:2]
         if (name, value) == ("@univariate", "false") or (name == "@dimensions" and value != "1"):
-            raise ValueError(f"{path}, line {number}: it is multivariate, and Tempo reads one channel")
+            raise ValueError(
+                f"{path}, line {number}: it is multivariate, and Tempo reads one channel"
+            )
         if (name, value) == ("@targetlabel", "true"):
-            raise ValueError(f"{path}, line {number}: it is for regression, and Tempo needs classes")
+            raise ValueError(
+                f"{path}, line {number}: it is for regression, and Tempo needs classes"
+            )
         if name == "@data":
             return settings, number
         settings[name.removeprefix("@")] = value

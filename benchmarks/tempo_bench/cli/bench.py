@@ -1,0 +1,93 @@
+"""Commands that run suites and report on them."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from tempo_bench.cli.options import (
+    Conditions,
+    Presentations,
+    TaskFile,
+    Test,
+    Train,
+    Workers,
+    assignments,
+    own_tasks,
+)
+
+
+def bench(
+    suite: Annotated[
+        str | None, Argument(help="A suite's name or a TOML file; by default quick.")
+    ] = None,
+    env: Annotated[list[str] | None, Option(metavar="ID", help="Only these envs.")] = None,
+    model: Annotated[
+        list[str] | None, Option(metavar="NAME|FILE.py:CLASS", help="Only these models.")
+    ] = None,
+    seeds: Annotated[int | None, Option(min=1, help="Runs of each model.")] = None,
+    presentations: Presentations = None,
+    episodes: Annotated[int | None, Option(min=1, help="Test episodes.")] = None,
+    condition: Conditions = None,
+    train: Train = None,
+    test: Test = None,
+    task: TaskFile = None,
+    out: Annotated[Path | None, Option(help="The folder; by default results/SUITE.")] = None,
+    workers: Workers = None,
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+) -> None:
+    """Train and score models, then print a table and write results.csv and report.html.
+
+    Running it again does only what is missing.
+    """
+    from tempo_bench import results
+    from tempo_bench.pools import ClusterPool, LocalPool
+    from tempo_bench.report.benchmark import summary_text, write_report
+    from tempo_bench.runner import run_suite
+    from tempo_bench.suite import load_suite
+
+    tasks, name = own_tasks(task, train, test), suite or ("recordings" if train else "quick")
+    chosen = load_suite(name).narrowed(
+        [*(env or []), *tasks],
+        model or [],
+        assignments(condition),
+        seeds=seeds,
+        presentations=presentations,
+        episodes=episodes,
+    )
+    folder = out or Path("results", Path(next(iter(tasks), name)).stem)
+    with closing(ClusterPool(cluster) if cluster else LocalPool(workers)) as pool:
+        summary = run_suite(chosen, folder, pool, tasks)
+    stored = results.read_folder(folder)
+    write_report(results.merge({"": stored + results.published(stored)}), folder)
+    print(summary_text(results.merge({"": summary.rows + results.published(summary.rows)})))
+    if summary.reused:
+        print(f"{summary.reused} stored jobs were reused.")
+    if summary.replaced:
+        print(f"{summary.replaced} earlier rows had other settings; they remain in {folder}/runs.")
+    print(f"Wrote {folder / 'results.csv'} and {folder / 'report.html'}")
+    if failed := sum(row["status"] != "ok" for row in summary.rows):
+        print(f"{failed} of {len(summary.rows)} runs failed.", file=sys.stderr)
+        raise Exit(1)
+
+
+def report(
+    folders: Annotated[
+        list[str], Argument(metavar="DIR...", help="Results folders, or names of published suites.")
+    ],
+    out: Annotated[
+        Path | None, Option(help="The folder; by default DIR, or results/report for several.")
+    ] = None,
+) -> None:
+    """Rebuild a report, or merge several folders into one."""
+    from tempo_bench import results
+    from tempo_bench.report.benchmark import summary_text, write_report
+
+    sources = {folder: results.read_source(folder) for folder in folders}
+    sources["published"] = results.published([row for rows in sources.values() for row in rows])
+    alone = len(folders) == 1 and Path(folders[0]).is_dir()
+    out, rows = out or Path(folders[0] if alone else "results/report"), results.merge(sources)
+    write_report(rows, out)
+    print(summary_text(rows), f"Wrote {out / 'report.html'}", sep="\n")

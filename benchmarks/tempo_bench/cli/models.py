@@ -1,0 +1,75 @@
+"""Commands that make and use one model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tempo_bench.cli.options import (
+    Conditions,
+    Module,
+    Presentations,
+    TaskFile,
+    Test,
+    Train,
+    assignments,
+    one_task,
+    own_tasks,
+)
+
+
+def train(
+    model: Annotated[str, Argument(metavar="NAME|FILE.py:CLASS")],
+    out: Annotated[Path, Option(help="The model file to write.")],
+    env: Annotated[str | None, Option(metavar="ID")] = None,
+    train: Train = None,
+    test: Test = None,
+    task: TaskFile = None,
+    presentations: Presentations = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    condition: Conditions = None,
+    setting: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A model's setting, e.g. hidden_size=64."),
+    ] = None,
+) -> None:
+    """Train one model, save it, and print its test scores."""
+    import tempo_models
+    from tempo_bench.evaluation import evaluate
+    from tempo_env.conditions import PER_EPISODE
+    from tempo_env.files import check_writable
+
+    source, conditions = one_task(env, own_tasks(task, train, test)), assignments(condition)
+    if "presentations" in conditions:
+        conditions[PER_EPISODE] = conditions.pop("presentations")
+    agent = tempo_models.make(model, **assignments(setting))
+    if not (hasattr(agent, "fit") and hasattr(agent, "save")):
+        raise ValueError(f"{model} needs fit and save methods to be trained here")
+    check_writable(out)
+    budget = {} if presentations is None else {"presentations": presentations}
+    agent.fit(source, seed=seed, **budget, **conditions)
+    agent.save(out)
+    scores = evaluate(agent, source, **conditions)
+    print(
+        f"mse {scores.mse:.4g} (copying: {scores.copy_mse:.4g}), step accuracy "
+        f"{scores.step_accuracy:.3f}, final accuracy {scores.final_accuracy:.3f}\nWrote {out}"
+    )
+
+
+def predict(
+    file: Annotated[Path, Argument(help="A model that was trained on recordings.")],
+    data: Annotated[Path, Argument(help="Series, with or without labels.")],
+    out: Annotated[Path | None, Option(help="The CSV; by default DATA-predictions.csv.")] = None,
+    module: Module = None,
+) -> None:
+    """Label new series with a saved model."""
+    import tempo_models
+    from tempo_bench.labelling import label_series
+    from tempo_bench.tables import write_csv
+
+    out = out or Path(f"{data.stem}-predictions.csv")
+    if out.resolve() in (data.resolve(), file.resolve()):
+        raise ValueError(f"--out would overwrite {out}")
+    table = label_series(tempo_models.load(file, module), data)
+    write_csv(out, table)
+    print(f"Wrote {len(table)} labels to {out}")

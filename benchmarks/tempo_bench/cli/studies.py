@@ -1,0 +1,62 @@
+"""Commands that look inside networks."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tempo_bench.cli.options import (
+    Conditions,
+    Module,
+    TaskFile,
+    Test,
+    Train,
+    Workers,
+    assignments,
+    one_task,
+    own_tasks,
+)
+
+
+def analyze(
+    file: Annotated[Path, Argument(help="A saved model.")],
+    out: Annotated[Path | None, Option(help="The page; by default FILE with .html.")] = None,
+    env: Annotated[str | None, Option(metavar="ID", help="By default, the model's own.")] = None,
+    train: Train = None,
+    test: Test = None,
+    task: TaskFile = None,
+    condition: Conditions = None,
+    module: Module = None,
+) -> None:
+    """Write one page that shows how a saved model does its job."""
+    import tempo_models
+    from tempo_bench.report.model_page import write_analysis
+    from tempo_env.registry import get_task
+
+    model, tasks = tempo_models.load(file, module), own_tasks(task, train, test)
+    source = one_task(env, tasks) if env or tasks else model.training_task()
+    out = out or file.with_suffix(".html")
+    if out.resolve() == file.resolve():
+        raise ValueError(f"--out would overwrite {out}")
+    write_analysis(model, get_task(source, **assignments(condition)), out, file.name)
+    print(f"Wrote {out}")
+
+
+def reproduce(
+    out: Annotated[Path, Option(help="The folder.")] = Path("results/papers"),
+    quick: Annotated[bool, Option("--quick", help="A trial at 2% of the training.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Redraw the 2007 paper's figures, and test both papers' claims.
+
+    Running it again does only what is missing.
+    """
+    from tempo_bench.papers.reproduction import reproduce_papers
+    from tempo_bench.pools import LocalPool
+
+    with closing(LocalPool(workers)) as pool:
+        claims = reproduce_papers(out, pool, quick=quick)
+    for claim in claims:
+        print(f"{claim.verdict:<8} {claim.claim}\n{'':<8} {claim.measured}")
+    print(f"Wrote {out / 'claims.csv'} and {out / 'report.html'}")

@@ -1,0 +1,65 @@
+"""Commands that show what there is."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tempo_bench.cli.options import Conditions, Module, assignments
+from tempo_bench.folders import SUITES, suite_names
+
+
+def list_all() -> None:
+    """List the envs, models and suites."""
+    import gymnasium as gym
+    from gymnasium.envs.registration import load_env_creator
+
+    from tempo_env.registry import env_ids
+    from tempo_models.registry import ZOO
+
+    builders = {name: load_env_creator(gym.spec(name).kwargs["task"]) for name in env_ids()}
+    suites = {name: (SUITES / f"{name}.toml").read_text("utf-8") for name in suite_names()}
+    groups = {
+        "Envs": {name: (f.__doc__ or "").partition("\n")[0] for name, f in builders.items()},
+        "Models": {name: about for name, (_, about) in ZOO.items()},
+        "Suites": {name: tomllib.loads(text)["description"] for name, text in suites.items()},
+    }
+    for title, entries in groups.items():
+        print(title, *(f"  {name:<23}{about}" for name, about in entries.items()), "", sep="\n")
+
+
+def show(
+    env: Annotated[str, Argument(help="An env id, a TOML task file, or a file of series.")],
+    out: Annotated[
+        Path | None, Option(help="A .png, .gif, .jpg or .pdf; default NAME.png.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="A saved model, or a zoo name; by default the task's yardstick.")
+    ] = None,
+    module: Module = None,
+    condition: Conditions = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    episodes: Annotated[int, Option(min=1, max=100, help="How many a GIF shows.")] = 1,
+) -> None:
+    """Save a picture or a GIF of an agent in an env."""
+    import tempo_env
+    import tempo_models
+    from tempo_bench.film import film
+
+    source: str | tempo_env.Task = env
+    if Path(env).suffix.lower() == ".toml":
+        source = tempo_env.load_task(env)
+    elif Path(env).is_file():
+        source = tempo_env.load_recordings(env)
+    task = tempo_env.get_task(source, **assignments(condition))
+    if model is None:
+        observer = "ideal-active" if task.conditions.controls else "ideal"
+        model = "nearest-neighbour" if task.recorded else observer
+    if model in tempo_models.names():
+        agent = tempo_models.make(model).fit(task)
+    else:
+        agent = tempo_models.load(model, module)
+    out = out or Path(f"{Path(env).stem}.png")
+    film(task, agent, out, seed, episodes)
+    print(f"Wrote {out}")

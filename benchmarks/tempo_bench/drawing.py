@@ -1,0 +1,45 @@
+"""What all figures share."""
+
+import math
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+STYLE = {
+    "font.size": 9, "axes.titlesize": 9, "axes.spines.top": False, "axes.spines.right": False,
+    "legend.frameon": False, "legend.fontsize": 8, "lines.linewidth": 1.3, "pdf.fonttype": 42,
+    "xtick.labelsize": 8, "ytick.labelsize": 8,
+}  # fmt: skip
+WIDTH = 11.0  # inches
+
+
+def plain(text: object, most: int = 48) -> str:
+    """Users' text as matplotlib must be given it, so that $x$ is not set as mathematics."""
+    text = str(text)
+    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def colour(index: int) -> tuple[float, ...]:
+    """Ten strong colours, and then their pale twins."""
+    return tuple(colormaps["tab20"](2 * (index % 10) + index // 10 % 2))
+
+
+def panels(
+    count: int, columns: int = 4, height: float = 2.4, *, solid: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """A figure as wide as a page, with `count` axes in rows. `solid` makes them 3-D."""
+    rows = math.ceil(count / min(columns, count))
+    columns = math.ceil(count / rows)
+    width = min(WIDTH, 5.5 * columns)
+    figure = Figure((width, height * rows + 0.4), layout="constrained")
+    kind = "3d" if solid else None
+    return figure, [figure.add_subplot(rows, columns, i + 1, projection=kind) for i in range(count)]
+
+
+def shared_legend(figure: Figure) -> None:
+    """One legend under all panels, with each label once."""
+    found = {line.get_label(): line for axes in figure.axes for line in axes.get_lines()}
+    named = {str(k): line for k, line in found.items() if not str(k).startswith("_child")}
+    columns = min(len(named), int(figure.get_figwidth() / 1.6))
+    figure.legend(named.values(), named, loc="outside lower center", ncols=max(1, columns))

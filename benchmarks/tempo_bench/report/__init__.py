@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: for a benchmark, and for one model."""
