@@ -112,6 +112,6 @@ def _rows(run: Run, record: dict[str, Any] | None) -> Iterator[Row]:
             shared = ("parameters", "train_seconds", "train_cpu_seconds", "versions", "model_file")
             row |= {name: record[name] for name in shared} | record["tests"][index]
             row["history"] = record["history"] if index == 0 else []
-            if "validation_accuracy" in record:
+            if "validation_accuracy" in record and not run.yardstick:  # it has one fold only
                 row["validation_accuracy"] = record["validation_accuracy"]
         yield row

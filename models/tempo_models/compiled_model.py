@@ -109,8 +109,22 @@ class CompiledModel(Model):
         )
         return {name: trace[:, :, i] for i, name in enumerate(self._network.cell.values)}
 
+    @property
+    def state_size(self) -> int:
+        return self._network.cell.carried * self._network.units
+
+    def transition(self, states: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        seen = np.array(readings, np.float32).reshape(-1, 1)
+        before = states.reshape(len(seen), -1, self._network.units)
+        run = self._running().forward(self._inputs(seen), before)
+        actions = self.scaling.actions(seen, run.outputs, None, self.output_kind)
+        return run.state.reshape(states.shape), actions[:, 0, 0]
+
+    def _inputs(self, readings: np.ndarray) -> np.ndarray:
+        return self.scaling.inputs(readings)
+
     def weights(self) -> dict[str, Matrix]:
-        """ "input", "bias", "recurrent", "readout", "readout_bias" and any per-unit parameter."""
+        """By name: "input", "bias", "recurrent", "readout", "readout_bias", and any per-unit one."""
         inputs, outputs = self._input_names(), self._output_names()
         cell, (sums, readout, own) = self._network.cell, self._network.weights
         units = [f"h{unit + 1}" for unit in range(len(own))]

@@ -272,6 +272,17 @@ class Model:
         """The named weight matrices."""
         return {}
 
+    @property
+    def state_size(self) -> int:
+        """The length of the state vector that `transition` takes; 0 if the model has none."""
+        return 0
+
+    def transition(self, states: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The network as a dynamical system: (n, state_size) states and (n,) readings give the
+        next states and the predictions. It starts from zeros.
+        """
+        raise NotImplementedError(f"{self.name} has no state vector of fixed size")
+
     def generate(
         self, readings: ArrayLike, steps: int, lengths: ArrayLike | None = None
     ) -> np.ndarray:

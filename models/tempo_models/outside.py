@@ -30,6 +30,8 @@ class TorchModel(TrainedThroughTime):
     # where the cost lies in the arithmetic, and not in a Python-level loop over time.
     length_groups: ClassVar[int] = 1
 
+    from_hidden: ClassVar[tuple[str, ...]] = ()  # the matrices whose columns are the hidden units
+
     device: str = "cpu"
 
     def _check_settings(self) -> None:
@@ -123,7 +125,7 @@ class TorchModel(TrainedThroughTime):
 
     def weights(self) -> dict[str, Matrix]:
         """Each parameter by its torch name, as a matrix. On the CPU these are views."""
-        return named_matrices(self.module)
+        return named_matrices(self.module, self.from_hidden)
 
     @property
     def n_parameters(self) -> int:
@@ -140,12 +142,13 @@ class TorchModel(TrainedThroughTime):
         self.module.load_state_dict({name: torch.from_numpy(v) for name, v in tensors.items()})
 
 
-def named_matrices(module: nn.Module) -> dict[str, Matrix]:
+def named_matrices(module: nn.Module, from_hidden: tuple[str, ...]) -> dict[str, Matrix]:
     matrices = {}
     for name, parameter in module.named_parameters():
         values = np.atleast_1d(parameter.numpy(force=True))
         values = values.reshape(len(values), -1)
-        matrices[name] = Matrix(values, *([str(i) for i in range(n)] for n in values.shape))
+        rows, columns = ([str(i + 1) for i in range(n)] for n in values.shape)
+        matrices[name] = Matrix(values, rows, ["h" * (name in from_hidden) + c for c in columns])
     return matrices
 
 

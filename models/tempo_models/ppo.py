@@ -133,7 +133,7 @@ class PPO(Model):
     def _replay(
         self, readings: np.ndarray, state: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Actions and states at each step of given readings, as if it had held its controls at 0."""
+        """Actions and states at each step of given readings, as if its controls had been 0."""
         observations = np.zeros((len(readings), *self.policy.observation_space.shape), np.float32)  # type: ignore[misc]
         actions, states = [], []
         for column in readings.T:
@@ -155,8 +155,18 @@ class PPO(Model):
         hidden, cell = np.split(self._replay(readings, None)[1][..., :-1], 2, axis=2)
         return {"hidden": hidden, "cell": cell}
 
+    @property
+    def state_size(self) -> int:
+        return 2 * self.hidden_size
+
+    def transition(self, states: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        before = np.pad(states.astype(np.float32), ((0, 0), (0, 1)))
+        actions, after = self._replay(np.reshape(readings, (-1, 1)), before)
+        return after[:, 0, :-1], actions[:, 0, 0]
+
     def weights(self) -> dict[str, Matrix]:
-        matrices = named_matrices(self.policy).items()
+        from_hidden = ("lstm_actor.weight_hh_l0", "mlp_extractor.policy_net.0.weight")
+        matrices = named_matrices(self.policy, from_hidden).items()
         unused = ("critic", "value", "log_std")  # they shape the training, and not what it does
         return {name: m for name, m in matrices if not any(word in name for word in unused)}
 

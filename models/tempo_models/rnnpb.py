@@ -111,7 +111,7 @@ class RNNPB(Elman):
         expected, change, kept = searches["expected"], self.scaling.change, 1 - 1 / self.memory
         slope = (expected[..., 1:] - expected[..., :1]) / (NUDGE * change)
         error = (readings - expected[..., 0]) / change * searches["begun"]
-        # The loss is 4·ln(1 + error²/4): an edge that comes a step early says little of the pattern.
+        # The loss is 4·ln(1 + error²/4): an edge a step early says little of the pattern.
         surprise = error**2 / 4
         weighted = slope * (2 / (1 + surprise))[..., None]
         searches["evidence"] = (
@@ -150,6 +150,11 @@ class RNNPB(Elman):
     def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:
         _, pbs, hidden, _ = self._interact(readings, None, lengths)
         return {"hidden": hidden, "pb": pbs}
+
+    def _inputs(self, readings: np.ndarray) -> np.ndarray:
+        """For `transition`, which holds the first label's PB."""
+        pb = np.broadcast_to(self.pb[0], (*readings.shape, self.pb_size))
+        return np.dstack([self.scaling.inputs(readings), pb])
 
     def generate_from(self, pb: ArrayLike, steps: int, cue: ArrayLike | None = None) -> np.ndarray:
         """The (n, steps) readings that the network makes in closed loop under (n, pb_size) PBs.

@@ -1,12 +1,15 @@
 """Stock torch modules, plugged in the way an outside model is."""
 
 from dataclasses import dataclass
+from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tempo_env.checks import whole
 from tempo_models.outside import TorchModel
+from tempo_models.scaling import LOGITS
 
 HEADS = 2
 
@@ -73,7 +76,7 @@ class TransformerNet(nn.Module):
 class GRU(TorchModel):
     """One layer of `torch.nn.GRU`, with a linear readout."""
 
-    name = "gru"
+    name, from_hidden = "gru", ("gru.weight_hh_l0", "readout.weight")
     grid = [{}, {"hidden_size": 64}]
 
     hidden_size: int = 32
@@ -85,12 +88,29 @@ class GRU(TorchModel):
     def _new_module(self, n_outputs: int) -> nn.Module:
         return GRUNet(1, n_outputs, self.hidden_size)
 
+    @property
+    def state_size(self) -> int:
+        return self.hidden_size
+
+    def transition(self, states: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        seen, net = np.array(readings, np.float32).reshape(-1, 1), cast(GRUNet, self.module)
+        inputs, before = (
+            torch.tensor(values, dtype=torch.float32, device=self.device)
+            for values in (self.scaling.inputs(seen), states[None])
+        )
+        with torch.no_grad():
+            hidden = net.gru(inputs, before)[0]
+            actions = self.scaling.actions(
+                seen, net.readout(hidden).numpy(force=True), None, LOGITS
+            )
+        return hidden[:, 0].numpy(force=True), actions[:, 0, 0]
+
 
 @dataclass(kw_only=True, eq=False)
 class Transformer(TorchModel):
     """A small causal transformer with two heads. `hidden_size` must be even."""
 
-    name, length_groups = "transformer", 4
+    name, length_groups, from_hidden = "transformer", 4, ("readout.weight",)
 
     hidden_size: int = 16
     layers: int = 2

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from tempo_bench.tables import export
 from tempo_env.files import write_atomically
 
 _TEMPLATES = Environment(loader=PackageLoader("tempo_bench.report", "."), autoescape=True)
+_INTERVAL = re.compile(r"(?<=\d) (?=\[[-\d.e]+, [-\d.e]+\]$)")  # goes under its estimate
 
 
 class Page:
@@ -40,7 +42,7 @@ class Page:
         self._blocks.append({"kind": "figure", "image": image, "text": caption, "width": width})
 
     def table(self, shown: pd.DataFrame, caption: str = "", *, folded: bool = False) -> None:
-        cells = shown.astype(str).to_numpy().tolist()
+        cells = [[_INTERVAL.sub("\n", str(cell)) for cell in row] for row in shown.to_numpy()]
         block = {"kind": "table", "head": list(shown), "rows": cells, "text": caption}
         self._blocks.append(block | {"folded": folded})
 

@@ -1,0 +1,36 @@
+"""Tools that show how a network does its job. They return numbers; `plots` draws those."""
+
+from tempo_bench.analysis import plots, stimuli
+from tempo_bench.analysis.activity import Unavailable, activity, laps_of, respond
+from tempo_bench.analysis.correlograms import cross_correlogram
+from tempo_bench.analysis.dynamics import attractors, fixed_points, lyapunov
+from tempo_bench.analysis.lesions import Lesion, lesion, lesion_sweep
+from tempo_bench.analysis.pb import neighbourhood_preservation, pb_space
+from tempo_bench.analysis.phase import phase_space, switch_transients
+from tempo_bench.analysis.probes import linear_probe, probe
+from tempo_bench.analysis.systems import closed_loop, driven, visited_states
+
+__all__ = [
+    "Lesion",
+    "Unavailable",
+    "activity",
+    "attractors",
+    "closed_loop",
+    "cross_correlogram",
+    "driven",
+    "fixed_points",
+    "laps_of",
+    "lesion",
+    "lesion_sweep",
+    "linear_probe",
+    "lyapunov",
+    "neighbourhood_preservation",
+    "pb_space",
+    "phase_space",
+    "plots",
+    "probe",
+    "respond",
+    "stimuli",
+    "switch_transients",
+    "visited_states",
+]
