@@ -81,7 +81,7 @@ def hinton(axes: Axes, matrix: Matrix) -> None:
     axes.set(
         xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), xlabel=f"largest |w| {largest:.3g}"
     )
-    axes.set_aspect("equal" if max(height / width, width / height) <= 5 else "auto")
+    axes.set_aspect("equal")
 
 
 def lesions(axes: Axes, table: pd.DataFrame, harm: str = "accuracy_drop", most: int = 15) -> None:
@@ -112,7 +112,7 @@ def attractors(axes: Axes, found: list[Attractor]) -> None:
             phase_space(
                 axes, space, points, ls="", marker="o", ms=size, color=colour(i), label=name
             )
-        axes.legend(handles=axes.get_lines()[:6])
+        axes.legend(handles=axes.get_lines()[:4], loc="upper center", bbox_to_anchor=(0.5, -0.22))
 
 
 def probes(axes: Axes, table: pd.DataFrame) -> None:

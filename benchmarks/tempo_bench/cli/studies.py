@@ -45,7 +45,9 @@ def analyze(
 
 def reproduce(
     out: Annotated[Path, Option(help="The folder.")] = Path("results/papers"),
-    quick: Annotated[bool, Option("--quick", help="A trial at 2% of the training.")] = False,
+    quick: Annotated[
+        bool, Option("--quick", help="A trial: fewer seeds, a tenth of the training.")
+    ] = False,
     workers: Workers = None,
 ) -> None:
     """Redraw the 2007 paper's figures, and test both papers' claims.

@@ -1,0 +1,1 @@
+"""Both papers, reproduced: their networks, figures and claims."""

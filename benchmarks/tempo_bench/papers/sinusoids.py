@@ -1,0 +1,26 @@
+"""Sinusoids as walls, for the claim that their parameters map smoothly into PB space."""
+
+import numpy as np
+
+from tempo_env.shapes import Wall
+from tempo_env.task import Task
+
+COUNT, STEPS = 27, 32
+RANGES = {
+    "frequency": (2, 5),
+    "amplitude": (0.2, 0.6),
+    "offset": (0.7, 1.3),
+}  # cycles a lap; heights
+
+
+def sinusoid_task(seed: int) -> tuple[Task, np.ndarray]:
+    """A label for each of 27 random sinusoids, and their (27, 3) parameters."""
+    parameters = np.random.default_rng(seed).uniform(
+        *zip(*RANGES.values(), strict=True), (COUNT, 3)
+    )
+    x = np.linspace(0, 1, 8 * STEPS + 1)
+    walls = {
+        str(i): Wall(np.column_stack([x, offset + amplitude * np.sin(2 * np.pi * frequency * x)]))
+        for i, (frequency, amplitude, offset) in enumerate(parameters)
+    }
+    return Task(walls, steps=STEPS, phase=0), parameters
