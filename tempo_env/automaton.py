@@ -68,8 +68,10 @@ def _draw_lap(world: World, automaton: Any, presentation: int) -> tuple[Any, Any
     else:
         if label == FREE:
             label = int(uniform(key, 0) * (len(world.first_shape) - 1))
-        first = world.first_shape[label]
-        shape = first + int(uniform(key, 1) * (world.first_shape[label + 1] - first))
+        first, end = world.first_shape[label], world.first_shape[label + 1]
+        if first == end:  # a fold of recordings may lack a class
+            first, end = 0, len(world.shapes)
+        shape = first + int(uniform(key, 1) * (end - first))
     if len(world.steps) == 0:
         return key, shape, np.int64(world.shapes[shape].samples)
     return key, shape, world.steps[int(uniform(key, 2) * len(world.steps))]

@@ -14,7 +14,7 @@ from tempo_env.task import Task
 
 
 class _Costs:
-    """−time − movement × (steps moved + changes of the angle and distance controls), for one step."""
+    """−time − movement × (steps moved + changes of the angle and distance controls), a step."""
 
     def __init__(self, task: Task, time: float, movement: float) -> None:
         self._time, self._movement = number("time", time, 0), number("movement", movement, 0)
@@ -42,7 +42,7 @@ class Cost(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         super().__init__(env)
         self._costs = _Costs(get_task(env), time, movement)
 
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:  # type: ignore[override]
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
         self._before = observation.copy()
         return observation, info
@@ -60,7 +60,7 @@ class VectorCost(VectorWrapper):
         super().__init__(env)
         self._costs = _Costs(get_task(env), time, movement)
 
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:  # type: ignore[override]
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         observations, info = self.env.reset(**arguments)
         self._before = observations.copy()
         return observations, info

@@ -58,7 +58,7 @@ def _kernels(steered: bool) -> tuple[Any, Any]:
     return kernel(start), kernel(step)
 
 
-class TempoEnv(Front, gym.Env[Observation, Any]):
+class TempoEnv(Front, gym.Env[Any, Any]):
     """An automaton passes a shape; the agent predicts its next reading and names the shape.
 
     ## Spaces
@@ -114,7 +114,9 @@ class TempoEnv(Front, gym.Env[Observation, Any]):
     ) -> tuple[Observation, dict[str, Any]]:
         label, phase = pins(self.task, options)
         if seed is not None or not self._seeded:
-            key = stream_key(self.np_random.integers(2**63) if seed is None else seed, self.split)
+            key = stream_key(
+                int(self.np_random.integers(2**63)) if seed is None else seed, self.split
+            )
             super().reset(seed=None if seed is None else int(seed))
             self._automata["stream"], self._automata["episode"] = key, 0
             self._seeded = True

@@ -135,7 +135,8 @@ class Tally:
         if actions.shape[:2] != expected[:2] or actions.shape[2] < expected[2]:
             raise ValueError(f"actions must have shape {expected}, got {actions.shape}")
         episodes = np.zeros(len(batch), EPISODE)
-        arrays = map(np.ascontiguousarray, (actions, batch.readings, batch.targets, batch.draws))
+        actions, readings, draws = map(np.ascontiguousarray, (actions, batch.readings, batch.draws))
+        arrays = actions, readings, batch.targets, draws
         if (bad := _count(*arrays, episodes, self._by_step, self._confusion)) >= 0:
             step = np.argmin(np.isfinite(actions[bad]).all(axis=1))
             episode = bad + sum(map(len, self._episodes))

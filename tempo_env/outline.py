@@ -123,7 +123,7 @@ def _stack(
     pieces["slope"][place] = slope[order]
     pieces["below"][place[:-1]] = np.where(top[1:], 0, np.diff(place))
 
-    # A power of two makes position × count exact. Several buckets a slab keep the search predictable.
+    # A power of two makes position × count exact. Several buckets a slab keep the search short.
     count = 1 << (max(slabs, min(16 * slabs, 4096)) - 1).bit_length()
     buckets = np.searchsorted(cuts, np.arange(count + 1) / count, side="right") - 1
     return Outline(pieces, slabs, buckets.astype(np.uint32))

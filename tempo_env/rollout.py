@@ -23,7 +23,7 @@ def roll_out(
     Returns them as they went, the (n, time, ·) actions, and the observations that those answered.
     """
     envs = TempoVectorEnv(task, len(drawn), reward=None, split=split)
-    observations, actions, targets = [envs.reset_along(seed, first)], [], []
+    observations, actions, targets = [envs.reset_along(seed, first)], [], list[np.ndarray]()
     lengths, going = np.zeros(len(drawn), np.int64), np.ones(len(drawn), bool)
     while going.any():
         actions.append(np.where(going[:, None], act(observations[-1]), np.float32(0)))

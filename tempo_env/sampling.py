@@ -157,7 +157,7 @@ class Stream:
         return Batch(readings, labels, lengths, draws, scored if self.task.recorded else None)
 
     def chunks(self, episodes: int, multiple: int = 1, steps: int = 2**17) -> Iterator[Batch]:
-        """The next `episodes` episodes, about `steps` steps and a `multiple` of episodes at a time."""
+        """The next `episodes` episodes, about `steps` steps and a `multiple` of them at a time."""
         size = multiple * max(1, steps // (multiple * self._longest))
         for done in range(0, episodes, size):
             yield self.take(min(size, episodes - done))

@@ -57,7 +57,7 @@ class Shape:
         line = (shapely.LinearRing if self.circular else shapely.LineString)(self.points)
         if not line.is_simple:
             parts = shapely.get_parts(shapely.node(line))
-            ends = shapely.get_coordinates(shapely.boundary(parts))
+            ends = shapely.get_coordinates(shapely.get_point(parts[:, None], [0, -1]))
             places, counts = np.unique(ends, axis=0, return_counts=True)
             where = ", at ({:g}, {:g})".format(*places[counts.argmax()]) if len(ends) else ""
             raise ValueError(f"points must not cross or touch their own outline, but do{where}")

@@ -24,7 +24,8 @@ class Task:
 
     Example:
         >>> from tempo_env import Wall
-        >>> task = Task({"low": Wall.from_levels([0, 1]), "high": Wall.from_levels([0, 2])}, steps=8)
+        >>> low, high = Wall.from_levels([0, 1]), Wall.from_levels([0, 2])
+        >>> task = Task({"low": low, "high": high}, steps=8)
         >>> task.label_names, task.conditions.steps
         (('low', 'high'), (8,))
     """

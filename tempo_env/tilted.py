@@ -16,7 +16,7 @@ _SLACK = 1e-11  # so that no ray slips between two segments, or past a box
 
 @inline
 def direction(turns: float) -> tuple[float, float]:
-    """The cosine and sine of up to half a turn either way: a series for a quarter of it, doubled."""
+    """The cosine and sine of up to ± half a turn: a series for a quarter of it, doubled."""
     x = turns * (np.pi / 2)
     q = x * x
     high = 1 / 362880 + q * (-1 / 39916800 + q * (1 / 6227020800))

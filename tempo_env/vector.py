@@ -57,7 +57,7 @@ def _kernels(steered: bool) -> tuple[Any, Any]:
         labels: Any,
         flags: Any,
     ) -> int:
-        """Step every automaton. With `restart`, one whose episode is over begins the next instead."""
+        """Step every automaton. With `restart`, one whose episode is over begins the next."""
         if not all_finite(actions):
             return NOT_FINITE
         if not restart:
@@ -184,7 +184,8 @@ class TempoVectorEnv(Front, VectorEnv):
             raise ValueError(f"seed must be one number or {self.num_envs}, got {len(seed)}")
         envs = [i for i in np.flatnonzero(chosen) if seed[i] is not None or not self._started]
         seeds = [self.np_random.integers(2**63) if seed[i] is None else seed[i] for i in envs]
-        self._automata["stream"][envs] = np.array([stream_key(s, self.split) for s in seeds], "u8")
+        keys = [stream_key(whole("seed", s, 0), self.split) for s in seeds]
+        self._automata["stream"][envs] = np.array(keys, "u8")
         self._automata["episode"][envs] = 0
 
     def step(

@@ -76,7 +76,7 @@ def pins(task: Task, options: Mapping[str, Any] | None) -> tuple[int, float]:
     label, phase = options.get("label"), options.get("phase")
     if isinstance(label, str):
         label = task.label_names.index(one_of("label", label, task.label_names))
-    if label in range(task.n_categories) and task.replayed and label not in task.labels:
+    if label in range(task.n_categories) and task.recorded and label not in task.labels:
         raise ValueError(f"label {label} has no series in this split")
     return (
         FREE if label is None else whole("label", label, 0, task.n_categories - 1),
@@ -94,7 +94,7 @@ def _pack_shapes(task: Task) -> tuple[Any, ...]:
     shapes["size"] = [shape.size if isinstance(shape, Object) else 1 for shape in task.shapes]
     shapes["label"], shapes["samples"] = task.labels, [shape.samples for shape in task.shapes]
     if task.recorded:  # a piece for each sample, and the end marker
-        task.derived["missing"] = np.concatenate([np.append(s.missing, True) for s in task.shapes])
+        task.derived["missing"] = np.concatenate([np.r_[s.missing, True] for s in task.shapes])
     buckets = np.concatenate([outline.buckets for outline in outlines])
     buckets += np.repeat(first_piece[:-1], bucket_counts).astype(np.uint32)
     pieces = np.frombuffer(bytearray().join(o.pieces.tobytes() for o in outlines), PIECE)

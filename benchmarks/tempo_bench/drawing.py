@@ -1,9 +1,9 @@
 """What all figures share."""
 
 import math
+from typing import Any
 
 from matplotlib import colormaps
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 STYLE = {
@@ -27,7 +27,7 @@ def colour(index: int) -> tuple[float, ...]:
 
 def panels(
     count: int, columns: int = 4, height: float = 2.4, *, solid: bool = False
-) -> tuple[Figure, list[Axes]]:
+) -> tuple[Figure, list[Any]]:
     """A figure as wide as a page, with `count` axes in rows. `solid` makes them 3-D."""
     rows = math.ceil(count / min(columns, count))
     columns = math.ceil(count / rows)

@@ -73,6 +73,7 @@ def measure(agent: Agent, task: Task, episodes: int, *, traced: bool) -> dict[st
         "closed_loop_mse": _brief(
             closed_loop_error(agent, task, probes, TEST_SEED) if passive else []
         ),
+        "steers": not passive and not runs_whole(agent),
         "confusion": scores.confusion.tolist(),
     }
     return found | ({"trace": _trace(agent, task)} if traced else {})

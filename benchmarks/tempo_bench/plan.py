@@ -41,7 +41,7 @@ def plan(suite: Suite, tasks: Mapping[str, Task]) -> list[Run]:
     if taken := set(YARDSTICKS) & {entry.label for entry in entries}:
         raise ValueError(f"{taken.pop()!r} names a yardstick; give a changed one a name of its own")
     entrants, runs = [(entry, *_entrant(entry)) for entry in entries], []
-    for env, training, tests, setup, exams in _cells(suite, tasks):
+    for only, env, training, tests, setup, exams in _cells(suite, tasks):
         task, episodes, where = setup.task, suite.episodes, f"{env}, {training.name}"
         if task.recorded:
             episodes = len(task.for_split("test").labels)
@@ -55,6 +55,8 @@ def plan(suite: Suite, tasks: Mapping[str, Task]) -> list[Run]:
                 runs.append(Run(env, IDEAL, training, [test], job, None, True, IDEAL in labels))
         extra = [_plain(NEAREST)] if NEAREST in labels and not task.recorded else []
         for entry, entrant, grid in [*entrants, *((e, *_entrant(e)) for e in extra)]:
+            if only is not None and entry.label not in only:
+                continue
             job = Job(f"{entry.label}, {where}", entrant, setup, suite.budget(task))
             tuning = None
             if suite.tune and len(grid) > 1:
@@ -81,7 +83,7 @@ def _cells(suite: Suite, tasks: Mapping[str, Task]) -> list[Any]:
                     named.add((env, training.name, test.name))
                 setup = _setup(tasks.get(env, env), training)
                 exams = [setup if t is training else _setup(tasks.get(env, env), t) for t in tests]
-                cells.append((env, training, tests, setup, tuple(exams)))
+                cells.append((study.models, env, training, tests, setup, tuple(exams)))
     return cells
 
 

@@ -134,7 +134,7 @@ def _derived(row: Row, ideal: Row | None) -> Row:
         return derived
     derived["closed_loop_mse_8"] = [*row["closed_loop_mse"], *[math.nan] * 8][7]
     derived["rmse_in_units"] = math.sqrt(row["mse"]) * row.get("units_per_reading", math.nan)
-    if ideal is not None:
+    if ideal is not None and not row.get("steers"):  # or it did not see the yardstick's readings
         derived |= {f"yardstick_{name}": ideal[name] for name in ("mse", "step_accuracy")}
         derived["prediction_skill"] = skill(row, ideal, "mse", "copy_mse")
         derived["category_skill"] = skill(row, ideal, "step_accuracy", "copy_accuracy")

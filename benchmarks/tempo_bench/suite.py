@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from tempo_bench.folders import SUITES, suite_names
+from tempo_env.checks import one_of
 from tempo_env.sampling import sample
 from tempo_env.task import Task
 from tempo_env.toml_tables import Table
@@ -22,7 +23,7 @@ class Entry(Table):
     model: str
     name: str | None = None
     settings: dict[str, Any] = {}
-    seeds: int | None = Field(None, ge=1, le=MAX_SEEDS)
+    seeds: int | None = Field(default=None, ge=1, le=MAX_SEEDS)
 
     @property
     def label(self) -> str:
@@ -42,12 +43,14 @@ class Study(Table):
     """Envs under `conditions`. With no `envs`, those of the command line.
 
     Attributes:
+        models: If given, only these of the suite's models.
         sweep: For a setting or condition, levels to train and test at, each on its own.
         test: For a condition, levels to test at, after training once.
     """
 
     envs: list[str] = []
     name: str | None = None
+    models: list[str] | None = None
     conditions: dict[str, Any] = {}
     sweep: dict[str, list[Any]] = {}
     test: dict[str, list[Any]] = {}
@@ -81,6 +84,13 @@ class Suite(Table):
             return models
         return [{"model": model} if isinstance(model, str) else model for model in models]
 
+    @model_validator(mode="after")
+    def _studies_name_its_models(self) -> Self:
+        labels = [entry.label for entry in self.models]
+        for name in (name for study in self.study for name in study.models or ()):
+            one_of("each of a study's models", name, labels)
+        return self
+
     def budget(self, task: Task) -> int:
         if self.training_steps is None:
             return self.presentations
@@ -91,12 +101,16 @@ class Suite(Table):
         self, envs: list[str], models: list[str], conditions: dict[str, Any], **numbers: int | None
     ) -> "Suite":
         """This suite with the command line's choices. An env or a model that it lacks is added."""
-        values = self.model_dump() | {name: n for name, n in numbers.items() if n is not None}
+        values = self.model_dump()
+        values.update({name: n for name, n in numbers.items() if n is not None})
         if numbers.get("presentations") is not None:
             values["training_steps"] = None
         known = {entry.label: entry.model_dump() for entry in self.models}
         if models:
             values["models"] = [known.get(name, {"model": name}) for name in dict.fromkeys(models)]
+            labels = [Entry(**entry).label for entry in values["models"]]
+            for study in (study for study in values["study"] if study["models"] is not None):
+                study["models"] = [name for name in study["models"] if name in labels]
         if numbers.get("seeds") is not None:
             values["models"] = [entry | {"seeds": None} for entry in values["models"]]
         if envs:

@@ -60,7 +60,8 @@ def _fault(module: nn.Module, inputs: Tensor, other: Tensor, cuts: list[int]) ->
     if len(inputs) > 1 and differs(run(torch.cat([other[:-1], inputs[-1:]]))[-1], expected[-1]):
         return (
             "its output for one episode depends on the others in the batch. forward gets "
-            "(batch, time, inputs): is batch_first=True missing, or does it normalise over the batch?"
+            "(batch, time, inputs): is batch_first=True missing, or does it normalise over the "
+            "batch?"
         )
     for cut in [] if module.training else cuts[:: max(1, len(cuts) // 4)]:
         # Another length can take another route through torch's kernels, with other rounding.

@@ -124,7 +124,7 @@ class CompiledModel(Model):
         return self.scaling.inputs(readings)
 
     def weights(self) -> dict[str, Matrix]:
-        """By name: "input", "bias", "recurrent", "readout", "readout_bias", and any per-unit one."""
+        """By name: input, bias, recurrent, readout, readout_bias, and any per-unit parameter."""
         inputs, outputs = self._input_names(), self._output_names()
         cell, (sums, readout, own) = self._network.cell, self._network.weights
         units = [f"h{unit + 1}" for unit in range(len(own))]

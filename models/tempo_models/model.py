@@ -39,8 +39,8 @@ def _finite(values: Any) -> bool:
 class Model:
     """A zoo agent. Its dataclass fields are its settings.
 
-    A subclass implements `_fit`, `_advance`, `_tensors` and `_restore`. Its state is an array with a
-    row for each episode, and a row of zeros is the state at an episode's start.
+    A subclass implements `_fit`, `_advance`, `_tensors` and `_restore`. Its state is an array with
+    a row for each episode, and a row of zeros is the state at an episode's start.
     """
 
     name: ClassVar[str]

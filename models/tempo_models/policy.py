@@ -30,4 +30,4 @@ class Policy(RecurrentActorCriticPolicy):
         starts = episode_starts.reshape(lstm_states[0].shape[1], -1)
         states = tuple((1 - starts[None, :, :1]) * state for state in lstm_states)
         later = nn.functional.pad(starts[:, 1:], (1, 0))
-        return RecurrentActorCriticPolicy._process_sequence(features, states, later, lstm)  # type: ignore[arg-type]
+        return RecurrentActorCriticPolicy._process_sequence(features, states, later, lstm)

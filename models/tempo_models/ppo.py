@@ -28,7 +28,7 @@ from tempo_models.scaling import Scaling
 from tempo_models.training.course import Course
 from tempo_models.training.through_time import seeded
 
-PASSIVE_STEPS, ACTIVE_STEPS = 400_000, 1_800_000  # the default budgets
+PASSIVE_STEPS, ACTIVE_STEPS = 400_000, 2_400_000  # the default budgets
 
 
 @dataclass(kw_only=True, eq=False)
@@ -50,9 +50,9 @@ class PPO(Model):
     learning_rate: float = 0.003
     gamma: float | None = None
     log_std_init: float = -1.5
-    n_envs: int = 256
+    n_envs: int = 64
     n_steps: int = 24
-    n_epochs: int = 5
+    n_epochs: int = 4
 
     def _check_settings(self) -> None:
         for name in ("hidden_size", "n_envs", "n_steps", "n_epochs"):
@@ -67,8 +67,8 @@ class PPO(Model):
 
     def _policy_settings(self) -> dict[str, Any]:
         return {
-            "lstm_hidden_size": self.hidden_size, "log_std_init": self.log_std_init, "net_arch": [64],
-            "features_extractor_class": Standardise,
+            "lstm_hidden_size": self.hidden_size, "log_std_init": self.log_std_init,
+            "net_arch": [64], "features_extractor_class": Standardise,
             "features_extractor_kwargs": {"scaling": Scaling(**self.record["scaling"])},
         }  # fmt: skip
 
@@ -88,7 +88,7 @@ class PPO(Model):
                 gamma, policy_kwargs=self._policy_settings(), device="cpu",
             )  # fmt: skip
             learner.set_logger(Logger(None, []))
-            self.policy = learner.policy
+            self.policy: Any = learner.policy
             for done in range(0, total, steps):
                 learner.lr_schedule = ConstantSchedule(self.learning_rate * (1 - done / total))
                 learner.learn(steps, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
@@ -126,7 +126,7 @@ class PPO(Model):
             starts = torch.zeros(len(observations))
             spread, after = self.policy.get_distribution(
                 torch.tensor(observations), carried, starts
-            )  # type: ignore[arg-type]
+            )
             actions = spread.mode().numpy().clip(-1, 1)
         return actions, np.hstack([after[0][0].numpy(), after[1][0].numpy(), state[:, -1:] + 1])
 
@@ -134,7 +134,7 @@ class PPO(Model):
         self, readings: np.ndarray, state: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Actions and states at each step of given readings, as if its controls had been 0."""
-        observations = np.zeros((len(readings), *self.policy.observation_space.shape), np.float32)  # type: ignore[misc]
+        observations = np.zeros((len(readings), *self.policy.observation_space.shape), np.float32)
         actions, states = [], []
         for column in readings.T:
             taken = 0 if state is None else state[:, -1]

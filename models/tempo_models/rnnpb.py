@@ -59,13 +59,15 @@ class RNNPB(Elman):
 
         with seeded(course.seed):
             module = self._new_module()
-            module.pb = torch.nn.Parameter(torch.zeros(course.task.n_categories, self.pb_size))
+            module.pb = learnt = torch.nn.Parameter(
+                torch.zeros(course.task.n_categories, self.pb_size)
+            )
             self._install(module.scan().weights, Scaling.of(course.preview()))
-            self.pb = module.pb.detach().numpy()
+            self.pb = learnt.detach().numpy()
 
             def unroll(inputs: Any, state: Any, lengths: Any, labels: Any) -> Any:
                 one_hot = torch.from_numpy(np.eye(len(self.pb), dtype="f4").take(labels, axis=0))
-                pb = one_hot @ module.pb + JITTER * torch.randn(len(inputs), 1, self.pb_size)
+                pb = one_hot @ learnt + JITTER * torch.randn(len(inputs), 1, self.pb_size)
                 return module.unroll(torch.cat([inputs, pb], dim=2), state, lengths)
 
             train(self, module, unroll, self.scaling, course)

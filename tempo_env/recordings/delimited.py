@@ -115,7 +115,7 @@ def _wide(sheet: Sheet, first_line: int, roles: dict[str, int]) -> Recordings:
     labels, names = (table[roles[r]].tolist() if r in roles else None for r in ("label", "series"))
     return Recordings.checked(
         values, labels, str(sheet.path), lambda i: f"line {table.index[i]}", names
-    )  # type: ignore[arg-type]
+    )
 
 
 def _long(sheet: Sheet, first_line: int, width: int, roles: dict[str, int]) -> Recordings:

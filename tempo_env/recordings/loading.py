@@ -95,8 +95,8 @@ def _label_names(recordings: Recordings) -> list[str]:
     if len(names) > MAX_CATEGORIES or fractions > max(2, len(recordings) / 2):
         raise ValueError(
             f"{recordings.source} has {len(names):,} labels, such as {names[0]!r}, for "
-            f"{len(recordings):,} series. The limit is {MAX_CATEGORIES:,} classes; if the labels are "
-            "not in the first column, add a header that names theirs label"
+            f"{len(recordings):,} series. The limit is {MAX_CATEGORIES:,} classes; if the labels "
+            "are not in the first column, add a header that names theirs label"
         )
     return names
 

@@ -15,7 +15,7 @@ _WHOLE = re.compile(r"[+-]?\d+[.,]0*|[+-]?\d[.,]\d+e[+-]\d\d", re.IGNORECASE)
 
 
 def label_text(label: Any) -> str:
-    """A label as text. 1, 1.0 and 1.0000000e+00 are one label, as the UCR archive writes all three."""
+    """A label as text. 1, 1.0 and 1.0000000e+00 are one label: the UCR archive has all three."""
     text = str(label).strip()
     if _WHOLE.fullmatch(text) and (value := float(text.replace(",", "."))).is_integer():
         return str(int(value))
@@ -24,7 +24,7 @@ def label_text(label: Any) -> str:
 
 @dataclass(frozen=True)
 class Recordings:
-    """Series in the user's units, NaN where a value is missing. `labels` is None if there are none."""
+    """Series in the user's units, NaN where a value is missing, with their `labels` if any."""
 
     series: list[np.ndarray]
     labels: list[str] | None
@@ -34,7 +34,7 @@ class Recordings:
     @classmethod
     def checked(
         cls,
-        rows: Sequence[np.ndarray],
+        rows: Sequence[np.ndarray] | np.ndarray,
         labels: Sequence[Any] | None,
         source: str,
         place: Callable[[int], str],

@@ -140,7 +140,7 @@ class RecordedTask(Task):
     def shapes(self) -> tuple[Shape, ...]:
         if "shapes" not in self.derived:
             self.derived["shapes"] = tuple(map(self._wall, self.parts[self._split].series))
-        return self.derived["shapes"]  # type: ignore[no-any-return]
+        return self.derived["shapes"]
 
     def _wall(self, values: np.ndarray) -> Wall:
         heights = SENSOR_RANGE * (1 - self.units.readings(values).clip(0, 1))

@@ -15,7 +15,7 @@ def read_ts(path: Path) -> Recordings:
     lines = [line.strip() for line in read_utf8(path).decode().split("\n")]
     settings, start = _settings(path, lines)
     labelled = settings.get("classlabel") != "false"
-    numbers, labels, rows = [], [], []
+    numbers, labels, rows = [], [], list[str]()
     for number, line in enumerate(lines[start:], start + 1):
         if line and not line.startswith(("#", "%")):
             if settings.get("timestamps") == "true":
@@ -45,7 +45,7 @@ def read_ts(path: Path) -> Recordings:
 
 def _settings(path: Path, lines: list[str]) -> tuple[dict[str, str], int]:
     """The first word of each setting, and the number of the `@data` line."""
-    settings = {}
+    settings: dict[str, str] = {}
     for number, line in enumerate(lines, 1):
         name, value = [*line.lower().split(), "", ""][:2]
         if (name, value) == ("@univariate", "false") or (name == "@dimensions" and value != "1"):

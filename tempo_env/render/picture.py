@@ -13,7 +13,7 @@ MOST_POINTS = 4000
 def draw(
     task: Task, track: np.ndarray, poses: np.ndarray, readings: np.ndarray, actions: np.ndarray
 ) -> np.ndarray:
-    """An RGB frame, from the episode's automata, poses and readings, and the actions between them."""
+    """An RGB frame, from the episode's automata, poses, readings and actions."""
     canvas, now = Canvas(WIDTH, HEIGHT), track[-1]
     here = track["presentation"] == now["presentation"]
     _scene(canvas, task, track[here], poses[here])
@@ -62,7 +62,9 @@ def _scene(canvas: Canvas, task: Task, track: np.ndarray, poses: np.ndarray) -> 
     canvas.area(placed(outline), SHAPE)
     canvas.line(placed(edge), INK)
     canvas.line(placed(path), FAINT)
-    wrapped = [] if task.circular else 1 + np.flatnonzero(np.abs(np.diff(laps)) > 0.5)
+    wrapped: list[int] | np.ndarray = (
+        [] if task.circular else 1 + np.flatnonzero(np.abs(np.diff(laps)) > 0.5)
+    )
     for stretch in np.split(placed(visited), wrapped) if task.conditions.controls else []:
         canvas.line(stretch, AUTOMATON)
     canvas.dots(placed(visited), AUTOMATON, 1.8)

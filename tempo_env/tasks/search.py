@@ -13,8 +13,8 @@ LAP = 64
 def search(width: float = 1.5) -> Task:
     """A roof whose ridge carries a notch or a spike, `width` steps wide.
 
-    Each side is a ramp, so a reading hints at the way to the ridge. Twelve steps at top speed do not
-    go round the lap.
+    Each side is a ramp, so a reading hints at the way to the ridge. Twelve steps at top speed do
+    not go round the lap.
     """
     left, right = (
         LAP / 2 + side * number("width", width, 0, 16, above=True) / 2 for side in (-1, 1)

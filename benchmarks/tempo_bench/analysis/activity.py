@@ -42,7 +42,7 @@ def hidden_states(model: Model, readings: ArrayLike, lengths: Any = None) -> np.
 
 def _signals(model: Model, readings: np.ndarray, lengths: Any = None) -> Signals:
     actions, hidden = model.run(readings, lengths), model.states(readings, lengths).get("hidden")
-    units = [] if hidden is None else np.moveaxis(hidden, 2, 0)
+    units: Any = [] if hidden is None else np.moveaxis(hidden, 2, 0)
     outputs = ["prediction", *(f"score {name}" for name in model.label_names)]
     return (
         {"input": readings}

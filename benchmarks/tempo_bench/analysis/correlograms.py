@@ -24,7 +24,8 @@ def cross_correlogram(x: ArrayLike, y: ArrayLike, max_lag: int = 20) -> Correlog
     """Correlate two series, or two (episodes, time) arrays in which NaN marks what is absent.
 
     No pair of steps spans two episodes. The band is Bartlett's: its variance is Σₖ ρx(k)·ρy(k) / n,
-    so it widens for signals that change slowly. A constant signal correlates with nothing.
+    so it widens for signals that change slowly; it assumes that they are stationary. A constant
+    signal correlates with nothing.
     """
     first, second = (np.array(signal, np.float64, ndmin=2) for signal in (x, y))
     if first.shape != second.shape or first.ndim != 2:

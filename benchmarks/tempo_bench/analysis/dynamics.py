@@ -163,9 +163,9 @@ def _named(orbit: np.ndarray, exponent: float) -> tuple[str, float]:
     widest = orbit[:, orbit.var(axis=0).argmax()]
     padded = 64 * len(orbit)
     power = abs(np.fft.rfft((widest - widest.mean()) * np.hanning(len(orbit)), padded))
-    period = padded / max(1, power.argmax())
-    steady = period <= len(orbit) / 3 and 0.9 * early < late < early / 0.9
-    return ("limit cycle", float(period)) if steady else ("unsettled", np.nan)
+    rhythm = padded / max(1, int(power.argmax()))
+    steady = rhythm <= len(orbit) / 3 and 0.9 * early < late < early / 0.9
+    return ("limit cycle", rhythm) if steady else ("unsettled", np.nan)
 
 
 def _alike(old: Attractor, new: Attractor) -> bool:

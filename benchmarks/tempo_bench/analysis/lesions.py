@@ -45,8 +45,8 @@ def lesion(model: Model, *lesions: Lesion) -> Model:
         hits = 0
         for name, (values, rows, columns) in damaged.weights().items():
             if cut.matrix in (None, name):
-                ends = (rows, cut.target), (columns, cut.source)
-                chosen = np.outer(*([end in (None, n) for n in names] for names, end in ends))
+                into = [cut.target in (None, row) for row in rows]
+                chosen = np.outer(into, [cut.source in (None, column) for column in columns])
                 values[chosen], hits = 0, hits + chosen.sum()
         if not hits:
             raise ValueError(f"no weight matches {cut!r}; see the names in model.weights()")

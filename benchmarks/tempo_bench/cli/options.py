@@ -47,7 +47,7 @@ def own_tasks(task: Path | None, train: Path | None, test: Path | None) -> "dict
 
 
 def one_task(env: str | None, tasks: "dict[str, Task]") -> "str | Task":
-    given = [*([env] if env else []), *tasks.values()]
+    given: list[str | Task] = [*([env] if env else []), *tasks.values()]
     if len(given) != 1:
         raise ValueError("give one of --env, --task and --train")
     return given[0]

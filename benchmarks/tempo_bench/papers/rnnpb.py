@@ -58,7 +58,7 @@ def linear_claims(seeds: int) -> Iterator[claims.Claim]:
         ("24", "equation 24: the state returns after N steps for any b", period, True),
         ("drift", "equation 24 amended: with A = S it drifts by the sum of b", "the rest", True),
         ("zero sum", "equation 24 amended: it returns if b sums to zero", period, True),
-        ("30", "equation 30: with A = cS, |c| < 1, b sets a pattern", "its last period's range", False),
+        ("30", "equation 30: with A = cS, |c| < 1, b sets a pattern", "its final range", False),
         ("41", "rule 41 converges to the true first row", "largest error", True),
         ("44", "rule 43 stops where equation 44 holds", "largest residual", True),
         ("43", "rule 43 does not reach the true matrix", "largest error", False),

@@ -15,12 +15,13 @@ from tempo_env.shapes import Shape
 from tempo_env.world import SENSOR_RANGE
 
 Drawn = Iterator[tuple[int, Figure, str]]
-STILL = {"sensor_noise": 0, "translation_noise": 0, "phase": 0}
+STILL: dict[str, Any] = {"sensor_noise": 0, "translation_noise": 0, "phase": 0}
 CORE = 0.5  # under a rolled-up wall, so that its hollows do not meet at the centre
 
 
 def _readings(shape: Shape, steps: int, **conditions: Any) -> np.ndarray:
-    return sample(Task({"": shape}), 1, seed=0, **STILL | {"steps": steps} | conditions).readings[0]
+    task = Task({"": shape}, steps=steps, **STILL).with_conditions(**conditions)
+    return sample(task, 1, seed=0).readings[0]
 
 
 def _scene(axes: Axes, shape: Shape, steps: int, distance: float = SENSOR_RANGE) -> None:
@@ -46,7 +47,7 @@ def _scene(axes: Axes, shape: Shape, steps: int, distance: float = SENSOR_RANGE)
 
 
 def _signal(axes: Axes, readings: np.ndarray, **style: Any) -> None:
-    axes.plot(readings, **{"marker": ".", "color": "black", "linewidth": 0.8} | style)
+    axes.plot(readings, ".-k", linewidth=0.8)[0].set(**style)
     axes.set(xlabel="step", ylabel="S(t)", ylim=(0, 1.05))
 
 

@@ -15,9 +15,8 @@ RANGES = {
 
 def sinusoid_task(seed: int) -> tuple[Task, np.ndarray]:
     """A label for each of 27 random sinusoids, and their (27, 3) parameters."""
-    parameters = np.random.default_rng(seed).uniform(
-        *zip(*RANGES.values(), strict=True), (COUNT, 3)
-    )
+    low, high = np.array(list(RANGES.values())).T
+    parameters = np.random.default_rng(seed).uniform(low, high, (COUNT, 3))
     x = np.linspace(0, 1, 8 * STEPS + 1)
     walls = {
         str(i): Wall(np.column_stack([x, offset + amplitude * np.sin(2 * np.pi * frequency * x)]))

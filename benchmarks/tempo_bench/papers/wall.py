@@ -55,7 +55,7 @@ def roles(model: Model) -> tuple[tuple[str, str], Signals]:
 
 
 def _behaviour(model: Model) -> tuple[float, float]:
-    """Accuracy in the hollows that follow a hump, and the error at edges as a share of copying's."""
+    """Accuracy in the hollows that follow a hump, and the error at edges over copying's."""
     batch = sample(WALL, 10, seed=0, split="test", presentations=100)
     seen, inside = batch.readings[:, :-1], batch.labels >= 0
     actions, steps = model.run(seen, batch.lengths), np.arange(seen.shape[1])
@@ -66,7 +66,7 @@ def _behaviour(model: Model) -> tuple[float, float]:
     right = actions[..., 1:].argmax(axis=2) == batch.labels
     edge = inside & (abs(batch.targets - seen) > 0.2)
     errors = [np.mean((guess - batch.targets)[edge] ** 2) for guess in (actions[..., 0], seen)]
-    return right[inside & hollow & (hump >= start)].mean(), errors[0] / errors[1]
+    return right[inside & hollow & (hump >= start)].mean(), float(errors[0] / errors[1])
 
 
 def _mechanism(model: Model) -> dict[str, bool]:

@@ -20,8 +20,8 @@ COSTS = ["parameters", "train_seconds"]
 LEAD = (
     "A skill is 0 for the trivial baseline, which repeats the reading and guesses the category, "
     "and 1 for the yardstick: the ideal observer or, for recordings, the nearest neighbour. It is "
-    "undefined where those two cannot be told apart. Scores are interquartile means over seeds, "
-    "with 95% bootstrap intervals."
+    "undefined where those two cannot be told apart, and for an agent that steers. Scores are "
+    "interquartile means over seeds, with 95% bootstrap intervals."
 )
 
 
@@ -42,9 +42,10 @@ def summary_text(rows: list[Row]) -> str:
 def _choices(scores: pd.DataFrame) -> list[str]:
     """For recordings, the model that a user should pick without looking at the test scores."""
     rated = scores[~scores["yardstick"]].dropna(subset="validation_accuracy")
+    groups = rated.groupby(["env", "trained_on"], sort=False)
     return [
-        f"Best on validation for {env}: {group.loc[group['validation_accuracy'].idxmax(), 'model']}."
-        for (env, _), group in rated.groupby(["env", "trained_on"], sort=False)
+        f"Best on validation for {env}: {rated.loc[best, 'model']}."
+        for (env, _), best in groups["validation_accuracy"].idxmax().items()
     ]
 
 
@@ -69,8 +70,9 @@ def _leaderboard(page: Page, runs: pd.DataFrame) -> None:
     table = shown(board, ["model", *RANKED, "cells", "failed"])
     page.section(
         "Leaderboard",
-        "Over all cells and seeds, in order of the mean of the two skills. A cell is an env under "
-        "one condition. A model that lacks a cell is not ranked.",
+        "Over all cells and seeds, in order of the mean of the two skills, or of final accuracy "
+        "if a model has neither. A cell is an env under one condition. "
+        "A model that lacks a cell is not ranked.",
     )
     page.table(table)
     page.export("leaderboard", board, table)
@@ -109,7 +111,9 @@ def _maps(page: Page, runs: pd.DataFrame, scores: pd.DataFrame) -> None:
             page.figure(f"{score}_by_level", figure, f"{name}, with intervals over seeds.")
     if figure := charts.accuracy_for_steps(runs, styles):
         page.section("Accuracy against steps used")
-        page.figure("accuracy_for_steps", figure, "A dot for each seed. Top left is best.")
+        page.figure(
+            "accuracy_for_steps", figure, "A dot for each seed and condition. Top left is best."
+        )
 
 
 def _scores(page: Page, runs: pd.DataFrame, scores: pd.DataFrame) -> None:

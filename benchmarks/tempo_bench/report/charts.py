@@ -35,8 +35,8 @@ def _logarithmic(axes: Axes) -> None:
 
 
 def skill_map(scores: pd.DataFrame, skill: str) -> Figure:
-    cells, models = scores.groupby(CELL, sort=False), scores.loc[~scores["yardstick"], "model"]
-    names = list(models.unique())
+    scores = scores[~scores["yardstick"]]
+    cells, names = scores.groupby(CELL, sort=False), list(scores["model"].unique())
     values = np.array([g.set_index("model")[skill].reindex(names) for _, g in cells], float)
     size = min(WIDTH, 4 + 0.7 * len(names)), 1.2 + 0.26 * len(values)
     axes = (figure := Figure(size, layout="constrained")).add_subplot()
@@ -107,15 +107,15 @@ def curves(
 
 def accuracy_for_steps(runs: pd.DataFrame, styles: Styles) -> Figure | None:
     good = succeeded(runs)
-    cells = good[good["controls"].map(len) > 0].groupby(CELL, sort=False)
+    cells = good[good["controls"].map(len) > 0].groupby("env", sort=False)
     if not cells.ngroups:
         return None
     figure, grid = panels(cells.ngroups, 3, 3)
-    for axes, (cell, group) in zip(grid, cells, strict=True):
+    for axes, (env, group) in zip(grid, cells, strict=True):
         for model, part in group.groupby("model", sort=False):
-            style = styles[model] | {"linestyle": "", "marker": "o", "alpha": 0.8}
+            style: Any = styles[model] | {"linestyle": "", "marker": "o", "alpha": 0.8}
             axes.plot(part["steps_used"], part["final_accuracy"], **style)
-        axes.set(title=plain(title_of(cell)), xlabel="steps used", ylabel="final accuracy")
+        axes.set(title=plain(env), xlabel="steps used", ylabel="final accuracy")
         axes.set_xlim(0, 1.08 * group["steps_used"].max())
     shared_legend(figure)
     return figure
@@ -128,7 +128,7 @@ def confusions(group: pd.DataFrame) -> Figure:
         models.ngroups, 6 if len(names) < 6 else 4, 1.7 if len(names) < 6 else 2.7
     )
     ticks = [plain(name, 12) for name in names] if len(names) <= 20 else []
-    columns = grid[0].get_subplotspec().get_geometry()[1]  # type: ignore[union-attr]
+    columns = grid[0].get_subplotspec().get_geometry()[1]
     for i, (axes, (model, part)) in enumerate(zip(grid, models, strict=True)):
         counts = np.sum(part["confusion"].tolist(), axis=0)
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)

@@ -57,6 +57,8 @@ def by_cell(runs: pd.DataFrame) -> pd.DataFrame:
 
 def leaderboard(runs: pd.DataFrame) -> pd.DataFrame:
     """Each model over all cells and seeds. One that lacks a cell is listed without scores."""
+    contested = ~runs.groupby(CELL)["yardstick"].transform("all")
+    runs = runs[contested] if contested.any() else runs
     rows, total = [], runs.groupby(CELL).ngroups
     for model, group in runs.groupby("model", sort=False):
         cells = [cell for _, cell in succeeded(group).groupby(CELL)]
@@ -67,7 +69,8 @@ def leaderboard(runs: pd.DataFrame) -> pd.DataFrame:
             row |= _columns(name, interquartile_mean(groups))
         rows.append(row)
     board = pd.DataFrame(rows)
-    board["rank"] = board[RANKED[:2]].mean(axis=1).fillna(board["final_accuracy"] - 1e9)
+    skills, final = board[RANKED[:2]].mean(axis=1), board["final_accuracy"]
+    board["rank"] = skills if skills[final.notna()].notna().all() else final
     return board.sort_values("rank", ascending=False, kind="stable").drop(columns="rank")
 
 

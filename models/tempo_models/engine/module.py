@@ -53,7 +53,7 @@ class ScanModule(nn.Module):
         super().__init__()
         assert cell.start is not None, "this cell cannot be trained through time"
         self.cell, self.constant = cell, float(constant)
-        generator = np.random.default_rng(torch.randint(2**62, ()).item())
+        generator = np.random.default_rng(int(torch.randint(2**62, ())))
         start = cell.start(generator, n_inputs, hidden_size)
         readout = generator.uniform(-1, 1, (n_outputs, 1 + hidden_size)) / hidden_size**0.5
         own = np.zeros(hidden_size) if start.own is None else start.own

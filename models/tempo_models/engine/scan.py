@@ -1,6 +1,6 @@
 """The one compiled loop over time, forward and backward, for any cell.
 
-Episodes are taken longest first, `LANES` at a time, so that little work goes into padding. A block's
+Episodes are taken longest first, `LANES` at a time, so that little goes into padding. A block's
 tape has a slot for each step: the step's inputs, then each of the cell's values from the step
 before, each led by a row of ones for the bias.
 """

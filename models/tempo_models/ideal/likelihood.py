@@ -80,7 +80,7 @@ def _choose_gap(
         if index < 0 or extent(region, particle.vertices, below)[0] > 0:
             return ceiling, floor, choices
         step = np.int64(world.pieces[index].below)
-        index, above, solid = (index + step if step else -1), below, not solid
+        index, above, solid = (index + step if step else np.int64(-1)), below, not solid
 
 
 @inline

@@ -173,7 +173,7 @@ class Ideal(Model):
     def generate(
         self, readings: ArrayLike, steps: int, lengths: ArrayLike | None = None
     ) -> np.ndarray:
-        """The expected readings further ahead. It knows better than to trust its own predictions."""
+        """The expected readings further ahead. It does not feed its predictions back."""
         rows, ends = self._sequences(readings, lengths)
         unseen = np.full(whole("steps", steps) - 1, np.nan)
         seen = (row[: None if ends is None else ends[i]] for i, row in enumerate(rows))

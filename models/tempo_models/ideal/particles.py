@@ -1,4 +1,4 @@
-"""What the observer's hypotheses are, how they are drawn from the prior, and how they are thinned."""
+"""The observer's hypotheses: what they are, and how they are drawn and thinned."""
 
 from typing import Any, NamedTuple
 
@@ -154,7 +154,7 @@ def spawn(world: World, plan: Plan, cloud: Cloud, mass: float, presentation: int
 
 @subroutine
 def resample(plan: Plan, cloud: Cloud, count: int) -> None:
-    """Systematic resampling to `count` equal particles. Neighbours are alike, so it is stratified."""
+    """Systematic resampling to `count` equal particles. Their order stratifies it."""
     head = cloud.head[0]
     old, new = cloud.particles[head.side], cloud.particles[1 - head.side]
     total = 0.0

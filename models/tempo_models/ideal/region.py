@@ -1,6 +1,6 @@
 """The exact posterior over distance, size and scale, given a path along a shape.
 
-Before noise a reading is a − b·h, where h is the shape's height under the ray, a is scale × distance
+Before noise a reading is a − b·h, where h is the height under the ray, a is scale × distance
 and b is scale × size, both over the sensor's range. The noise is bounded, so each reading confines
 (a, b) to a strip, and what is still possible is a convex polygon. A region is its vertices.
 """

@@ -71,7 +71,8 @@ def loss_gradient(
 ) -> np.ndarray:
     """The gradient by (n, time, 1 + K) outputs. It is 0 past each episode's length."""
     gradient, steps = np.zeros(outputs.shape, np.float32), int(lengths.sum())
-    arrays = map(np.ascontiguousarray, (outputs, readings, targets, labels, lengths))
+    outputs, readings, labels = map(np.ascontiguousarray, (outputs, readings, labels))
+    arrays = outputs, readings, np.ascontiguousarray(targets), labels, lengths
     work = scratch(outputs.shape[2])
     _gradient(*arrays, change, weights[0] / steps, weights[1] / steps, work, gradient)
     return gradient

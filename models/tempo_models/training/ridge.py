@@ -84,14 +84,17 @@ def _accumulate(
 
 
 class Ridge:
-    """The sums from which a reservoir's readout is solved. Short float32 sums feed float64 totals."""
+    """The sums from which a reservoir's readout is solved. They are totalled in float64."""
 
     def __init__(self, units: int, outputs: int) -> None:
         self._gram, self._cross = np.zeros((1 + units, 1 + units)), np.zeros((outputs, 1 + units))
         self._unscored = np.zeros_like(self._gram)  # the part of it from steps without a target
 
-    def add(self, reservoir: Scan, scaling: Scaling, batch: Batch) -> None:
-        """Drive the reservoir with a batch, one block of lanes at a time so as to stay in cache."""
+    def add(self, reservoir: Scan, scaling: Scaling, batch: Batch, totals: Any = None) -> None:
+        """Drive the reservoir with a batch, one block of lanes at a time so as to stay in cache.
+
+        Each episode's states are added up into its row of `totals`, if that is given.
+        """
         order, work = (
             np.argsort(-batch.lengths, kind="stable"),
             scratch(scan.CHUNK * len(self._cross)),
@@ -100,13 +103,15 @@ class Ridge:
         for top in range(0, len(batch), LANES):
             block, state = batch[order[top : top + LANES]], None
             for start in range(0, block.labels.shape[1], WINDOW):
-                readings, targets, labels = (
-                    np.ascontiguousarray(part[:, start : start + WINDOW])
-                    for part in (block.readings[:, :-1], block.targets, block.labels)
-                )
+                parts: Any = block.readings[:, :-1], block.targets, block.labels
+                cut: list[Any] = [part[:, start : start + WINDOW].copy() for part in parts]
+                readings, targets, labels = cut
                 lengths = np.minimum(np.maximum(block.lengths - start, 0), WINDOW)
                 inputs, gaps = scaling.inputs(readings), block.scored is not None
-                run = reservoir.forward(inputs, state, lengths, keep=True, trace=gaps)
+                traced = gaps or totals is not None
+                run = reservoir.forward(inputs, state, lengths, keep=True, trace=traced)
+                if totals is not None:
+                    totals[order[top : top + LANES]] += run.trace[:, :, 0].sum(axis=1)
                 data = readings, targets, labels, lengths, scaling.change
                 _accumulate(run.tape, *layout, run.order, *data, work, self._gram, self._cross)
                 if gaps:

@@ -1,0 +1,187 @@
+"""Each tool on a system whose answer is known."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy.signal import lfilter
+from scipy.special import expit
+
+import tempo_models
+from helpers import fitted
+from tempo_bench import analysis, evaluate
+from tempo_bench.analysis import Lesion, plots, stimuli
+from tempo_bench.papers.claims import of_mean, of_most
+from tempo_bench.report.model_page import write_analysis
+from tempo_env import get_task
+
+RANDOM = np.random.default_rng
+
+
+def wired():
+    """h1 relays the reading to the prediction; h2 latches on a high hump; h3 is saturated."""
+    model = tempo_models.make("elman-paper", hidden_size=3).fit("TempoWall-v0", 1)
+    for name, values in {
+        "input": [[5], [-40], [0]],
+        "bias": [[-3], [20], [90]],
+        "recurrent": [[0, 0, 0], [0, 40, 0], [0, 0, 0]],
+        "readout": [[5, 0, 0], [0, 10, 0], [0, -10, 0]],
+        "readout_bias": [[-1.9], [-5], [5]],
+    }.items():
+        model.weights()[name].values[:] = values
+    return model
+
+
+def test_a_shifted_signal_peaks_at_its_lag():
+    x = RANDOM(0).normal(size=(4, 500))
+    y = np.roll(x, 7, axis=1)
+    x[0, 300:] = np.nan
+    found = analysis.cross_correlogram(x, y)
+    assert found.lags[found.values.argmax()] == 7 and found.values.max() > 0.97
+    direct = np.corrcoef(x[1, :-3], y[1, 3:])[0, 1]
+    assert analysis.cross_correlogram(x[1], y[1], 3).values[-1] == pytest.approx(direct, abs=0.01)
+
+
+@pytest.mark.parametrize(("memory", "shape"), [(0, (1, 2000)), (0.95, (1, 2000)), (0.5, (50, 40))])
+def test_the_band_holds_unrelated_signals_95_times_in_100(memory, shape):
+    signals = lfilter([1], [1, -memory], RANDOM(1).normal(size=(400, 2, *shape)))
+    signals += 3 * RANDOM(2).normal(size=(400, 2, shape[0], 1))  # as a label does, in each episode
+    found = [analysis.cross_correlogram(x, y, 0) for x, y in signals]
+    assert 0.02 < np.mean([abs(one.values) > one.band for one in found]) < 0.08
+
+
+def test_principal_components_recover_a_tilted_ellipse():
+    turns = np.linspace(0, 2 * np.pi, 100, endpoint=False)
+    flat = np.column_stack([2 * np.cos(turns), np.sin(turns)])
+    space = analysis.phase_space(flat @ np.linalg.qr(RANDOM(0).normal(size=(6, 2)))[0].T + 5, 2)
+    assert space.explained == pytest.approx([0.8, 0.2])
+    np.testing.assert_allclose(abs(space.points), abs(flat), atol=1e-9)
+
+
+def test_special_inputs_and_transients_show_the_latch():
+    found = analysis.respond(wired(), stimuli.spikes(1, 0.36, every=10, steps=15))
+    assert (found["h2"] > 0.5).tolist() == [False] * 9 + [True] * 6
+    assert found["h1"] == pytest.approx(expit(5 * found["input"] - 3), abs=1e-5)
+    assert stimuli.sine(1, 2, 4, 3).tolist() == pytest.approx([1, 3, 1])
+    assert stimuli.ramp(0, 1, 3).tolist() == [0, 0.5, 1]
+    paths = analysis.switch_transients(wired(), "TempoWall-v0").paths
+    assert paths["low humps", "high humps"][[0, -1], 1] == pytest.approx([0, 1], abs=0.01)
+
+
+def test_lesions_find_each_units_job_and_leave_the_model_alone():
+    model, units = wired(), [Lesion(source=f"h{i}") for i in (1, 2, 3)]
+    before = evaluate(model, "TempoWall-v0", 50)
+    table = analysis.lesion_sweep(model, "TempoWall-v0", units).set_index("lesion")
+    assert table.loc["unit h1", "prediction_rank"] == table.loc["unit h2", "category_rank"] == 1
+    assert table.loc["unit h1", "accuracy_drop"] == table.loc["unit h2", "mse_rise"] == 0
+    assert not table.loc["unit h3", ["mse_rise", "accuracy_drop"]].any()
+    assert evaluate(model, "TempoWall-v0", 50) == before
+    cut = analysis.lesion(model, Lesion("readout", "score low humps", "h2")).weights()["readout"]
+    assert cut.values[:, 1].tolist() == [0, 10, 0]
+    with pytest.raises(ValueError, match="no weight matches"):
+        analysis.lesion(model, Lesion(source="h9"))
+
+
+@pytest.mark.parametrize("name", ["lstm", "esn", "rnnpb", "gru", "transformer", "recurrent-ppo"])
+def test_without_any_unit_the_output_ignores_the_past(name):
+    size = fitted(name).hidden_size
+    model = analysis.lesion(fitted(name), *(Lesion(source=f"h{i + 1}") for i in range(size)))
+    last = model.run([[0.2, 0.9, 0.5], [0.7, 0.1, 0.5]])[:, -1]
+    assert last[0] == pytest.approx(last[1], abs=1e-6)
+
+
+def test_a_hinton_squares_area_is_its_weight():
+    axes = Figure().add_subplot()
+    plots.hinton(axes, wired().weights()["input"])
+    areas = [np.ptp(path.vertices, axis=0).prod() for path in axes.collections[0].get_paths()]
+    assert np.divide(areas, areas[1]) == pytest.approx([5 / 40, 1, 0])
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["h1", "h2", "h3"]
+
+
+def test_a_bistable_unit_has_two_stable_points_and_one_between():
+    def step(x, t):
+        return np.tanh(2 * x)
+
+    starts = np.linspace(-1.1, 1, 9)[:, None]
+    points = sorted(analysis.fixed_points(step, starts), key=lambda point: point.state[0])
+    assert [point.kind for point in points] == ["stable", "unstable", "stable"]
+    assert [point.state[0] for point in points] == pytest.approx([-0.9575, 0, 0.9575], abs=1e-4)
+    expected = -1 / np.log([2 * (1 - 0.9575**2), 2])
+    assert [point.time_constants[0] for point in points[:2]] == pytest.approx(expected, rel=0.01)
+    assert [one.kind for one in analysis.attractors(step, starts)] == ["fixed point"] * 2
+    assert analysis.fixed_points(lambda x, t: x + 0.01, starts) == []
+
+
+def rotation(period, gain=1.0):
+    def step(x, t):
+        z = (x[:, 0] + 1j * x[:, 1]) * np.exp(2j * np.pi / period)
+        z = z * gain if gain != 1 else z / abs(z) ** 0.5
+        return np.column_stack([z.real, z.imag])
+
+    return step
+
+
+@pytest.mark.parametrize("period", [7, 12.345, 10 * 2**0.5])
+def test_a_rotation_is_a_limit_cycle_with_its_period(period):
+    (found,) = analysis.attractors(rotation(period), [[0.3, 0], [2, 0]])
+    assert found.kind == "limit cycle" and found.period == pytest.approx(period, rel=1e-3)
+    assert found.exponent == pytest.approx(0, abs=1e-3)
+
+
+@pytest.mark.parametrize("step", [rotation(8, 0.999), lambda x, t: x + 0.01, lambda x, t: 3 * x])
+def test_what_still_drifts_is_not_called_a_cycle(step):
+    assert [one.kind for one in analysis.attractors(step, [[1, 0]])] == ["unsettled"]
+
+
+def test_the_logistic_map():
+    starts = RANDOM(0).uniform(0.1, 0.9, (4, 1))
+    assert analysis.lyapunov(lambda x, t: 4 * x * (1 - x), starts) == pytest.approx(
+        np.log(2), abs=0.01
+    )
+    assert analysis.attractors(lambda x, t: 4 * x * (1 - x), starts)[0].kind == "chaotic"
+    (cycle,) = analysis.attractors(lambda x, t: 3.2 * x * (1 - x), starts)
+    assert (cycle.period, cycle.exponent) == pytest.approx((2, np.log(0.16) / 2), abs=1e-3)
+
+
+def test_the_wired_latch_is_bistable_when_driven_and_settles_in_closed_loop():
+    model = wired()
+    starts = analysis.visited_states(model, "TempoWall-v0", 24)
+    points = analysis.fixed_points(analysis.driven(model, 1.0), starts[:, :-1])
+    assert sorted(p.state[1].round() for p in points if p.kind == "stable") == [0, 1]
+    for found in analysis.attractors(analysis.closed_loop(model), starts, 300):
+        reading = found.orbit[-1, -1]
+        assert reading == pytest.approx(expit(5 * expit(5 * reading - 3) - 1.9), abs=1e-4)
+
+
+def test_probes_read_what_is_there_and_nothing_from_noise():
+    x, y = RANDOM(0).normal(size=(2, 200, 60)), RANDOM(1).normal(size=(2, 200))
+    assert analysis.linear_probe(x[0], x[0, :, 3], x[1], x[1, :, 3]) == pytest.approx(1)
+    assert analysis.linear_probe(x[0], y[0], x[1], y[1]) < 0
+    table = analysis.probe(wired(), "TempoWall-v0", 40).set_index("variable")
+    assert table.loc["label", "from_state"] > 0.93 > 0.8 > table.loc["label", "from_reading"]
+    assert table.loc["posterior", "from_state"] > 0.8 and table.loc["speed", "from_state"] < 0.1
+    assert "phase (4 per lap)" in table.index and np.isnan(table.loc["distance", "from_state"])
+
+
+def test_neighbourhoods_survive_a_linear_map_but_not_a_shuffle():
+    points = RANDOM(0).random((200, 3))
+    assert analysis.neighbourhood_preservation(points, points @ RANDOM(1).random((3, 3))) == 1
+    assert analysis.neighbourhood_preservation(points, points[::-1]) < 0.06
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("name", "missing"), [("wired", 0), ("rnnpb", 0), ("copy", 5)])
+def test_the_page_has_every_tool_or_says_what_is_missing(name, missing, tmp_path):
+    model = wired() if name == "wired" else fitted(name)
+    task = get_task("TempoWall-v0" if name == "wired" else "TempoObjects-v0", steps=16)
+    write_analysis(model, task, tmp_path / "page.html", "<b>")
+    page = (tmp_path / "page.html").read_text()
+    assert page.count("Missing:") == missing and ">nan<" not in page and "<b>" not in page
+    assert page.count("<h2") == 7 + (name == "rnnpb")
+
+
+def test_verdicts_follow_the_interval():
+    values = RANDOM(0).normal(1, 0.1, 20)
+    verdicts = [of_mean("", "", "", values, above).verdict for above in (0.8, 1, 1.2)]
+    assert verdicts == ["holds", "unclear", "fails"]
+    verdicts = [of_most("", "", "", np.arange(20) < count).verdict for count in (15, 14, 6, 5)]
+    assert verdicts == ["holds", "unclear", "unclear", "fails"]

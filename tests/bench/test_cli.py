@@ -1,0 +1,115 @@
+import csv
+import sys
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+from helpers import ROOT, python, waves, write_wide
+from tempo_bench import cli
+from tempo_bench.papers import networks, reproduction
+
+TINY = "--presentations 200 --episodes 30 --workers 1"
+
+
+@pytest.fixture
+def tempo(tmp_path, monkeypatch, capsys):
+    def run(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["tempo", *line.split()])
+        with pytest.raises(SystemExit) as end:
+            cli.main()
+        printed = capsys.readouterr()
+        assert end.value.code == status, printed
+        return printed.out + printed.err
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+def test_list_names_everything_without_loading_the_heavy_libraries():
+    printed = python("""
+import sys
+from tempo_bench.cli import app
+app(["list"], standalone_mode=False)
+assert not {"numba", "torch", "pandas", "matplotlib"} & set(sys.modules)
+""")
+    assert all(name in printed for name in ("TempoSearch-v0", "rnnpb", "regularities"))
+
+
+def test_bench_runs_both_examples_and_reports_a_failure(tempo, tmp_path):
+    (tmp_path / "models.py").write_text("class A:\n def predict(self, o, state, **k): return 1")
+    specs = f"{ROOT}/examples/extremes.py:Extremes {ROOT}/examples/convolution.py:CausalConvolution"
+    models = "".join(f" --model {spec}" for spec in [*specs.split(), "models.py:A"])
+    printed = tempo(f"bench --env TempoWall-v0 --seeds 2 {TINY}{models}", 1)
+    assert "2 of 7 runs failed" in printed and "must return (action, state)" in printed
+    table = pd.read_csv("results/quick/results.csv")
+    assert table["status"].tolist() == ["ok"] * 4 + ["failed"] * 2
+    assert (table["final_accuracy"][:2] == 1).all()
+    for name in ("tables/leaderboard.tex", "tables/scores.md", "figures/closed_loop.pdf"):
+        assert (tmp_path / "results/quick" / name).stat().st_size > 100
+
+
+def test_from_a_csv_to_labels_with_text_that_stays_text(tempo, tmp_path):
+    labels = ("<b>", "=1+1", "$x^$")
+    write_wide(tmp_path / "<i>.csv", *waves(30, labels=labels))
+    write_wide(tmp_path / "new.csv", *waves(6, seed=1, labels=labels))
+    assert "Best on validation" in tempo(
+        f"bench --train <i>.csv --model esn --seeds 1 --out r {TINY}"
+    )
+    page = (tmp_path / "r/report.html").read_text()
+    assert "&lt;i&gt;.csv" in page and "<i>" not in page and "rmse in units" in page
+    table = pd.read_csv("r/results.csv").set_index("model")
+    assert table.loc["nearest-neighbour", "final_accuracy"] == 1
+    tempo(f"predict r/{table.loc['esn', 'model_file']} new.csv")
+    rows = list(csv.DictReader((tmp_path / "new-predictions.csv").read_text().splitlines()))
+    assert [row["label"] for row in rows] == ["<b>", "'=1+1", "$x^$"] * 2
+
+
+def test_train_show_and_analyze_on_a_task_file(tempo, tmp_path):
+    walls = "".join(f'[[wall]]\nlabel = "${h}^$"\npoints = [[0, 0], [1, {h}]]\n' for h in (1, 2))
+    (tmp_path / "t.toml").write_text("[conditions]\nsteps = 12\n" + walls)
+    tempo("train lstm --task t.toml --presentations 500 --set hidden_size=4 --out m.safetensors")
+    tempo("show t.toml --model m.safetensors --out t.gif")
+    assert Image.open("t.gif").n_frames == 13
+    assert "--task" in tempo("analyze m.safetensors", 2)
+    tempo("analyze m.safetensors --task t.toml")
+    assert "Missing" not in (tmp_path / "m.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("bench nothing", "unknown suite 'nothing'"),
+        ("bench --env Tempo", "unknown env 'Tempo'"),
+        ("bench --model lsmt", "unknown model 'lsmt'"),
+        ("bench -c steps=0", "steps must be"),
+        ("bench -c steps", "NAME=VALUE"),
+        ("bench --test a.csv", "--test needs --train"),
+        ("bench --train a.csv", "there is no file a.csv"),
+        ("report nowhere", "has no results.json.gz"),
+        ("train lstm --env TempoWall-v0 --out .", "is a folder"),
+        ("show TempoWall-v0 --out a.txt", "suffix"),
+    ],
+)
+def test_bad_input_gets_one_clear_line_and_writes_nothing(tempo, tmp_path, line, message):
+    printed = tempo(line, 2)
+    assert message in printed and printed.count("\n") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_reproduce_draws_every_figure_and_resumes(tempo, tmp_path, monkeypatch):
+    monkeypatch.setattr(reproduction, "QUICK", (2, 1000))
+    tempo("reproduce --quick --out p --workers 1")
+    drawn = sorted(int(path.stem[-2:]) for path in tmp_path.glob("p/figures/figure_*.png"))
+    assert drawn == [*range(1, 6), *range(9, 21)]
+    claims = pd.read_csv("p/claims.csv").set_index("claim")["verdict"]
+    assert claims["4.2: the wall is categorised well"] == "fails"  # it has hardly trained
+    assert claims["equation 19 gives period N"] == "holds"
+    assert claims["equation 24: the state returns after N steps for any b"] == "fails"
+
+    class Idle:
+        def run(self, work, items, started):
+            assert not items
+            return []
+
+    assert len(networks.trained(tmp_path / "p/networks", Idle(), 2, 1000)["wall"]) == 2

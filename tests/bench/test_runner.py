@@ -1,0 +1,217 @@
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import pandas as pd
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+from tempo_bench import results
+from tempo_bench.folders import suite_names
+from tempo_bench.plan import plan
+from tempo_bench.pools import ClusterPool, LocalPool
+from tempo_bench.runner import run_suite
+from tempo_bench.suite import Suite, load_suite
+
+AGENTS = """
+import os, time
+import numpy as np
+from constants import GUESS
+
+class Noisy:
+    def fit(self, env, presentations, seed, **conditions):
+        time.sleep(0.1)
+        self.guess = GUESS + np.random.random() / 10
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return np.tile([self.guess, 0, 1], (len(observation), 1)), None
+
+class NotANumber(Noisy):
+    def fit(self, env, presentations, seed, **conditions):
+        self.guess = np.nan
+
+class Raises(Noisy):
+    def fit(self, env, presentations, seed, **conditions):
+        raise RuntimeError("out of ideas")
+
+class Dies(Noisy):
+    def fit(self, env, presentations, seed, **conditions):
+        os._exit(3)
+"""
+SCORES = ["model", "seed", "mse", "step_accuracy", "final_accuracy"]
+
+
+class InProcess:
+    def run(self, work, items, started):
+        return ((item, work(item)) for item in items)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    (tmp_path / "models.py").write_text(AGENTS)
+    (tmp_path / "constants.py").write_text("GUESS = 0.5\n")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def suite(*models, seeds=2, presentations=20, **more):
+    study = {"envs": ["TempoWall-v0"], "conditions": {"steps": 8}}
+    numbers = {"seeds": seeds, "presentations": presentations, "episodes": 20}
+    return Suite.checked({"models": list(models), "study": [study], **numbers, **more})
+
+
+def scores(folder):
+    return pd.read_csv(folder / "results.csv")[SCORES].sort_values(SCORES, ignore_index=True)
+
+
+def test_a_run_is_reused_until_its_settings_or_source_change(folder):
+    def rerun(**changes):
+        with closing(LocalPool(1)) as pool:
+            return run_suite(
+                suite("memoryless", "models.py:Noisy", **changes), folder / "out", pool
+            )
+
+    assert rerun().reused == 0
+    first = scores(folder / "out")
+    assert rerun().reused == 5 and scores(folder / "out").equals(first)
+    (folder / "constants.py").write_text("GUESS = 0.1\n")
+    assert rerun()[1:] == (3, 2)
+    assert (scores(folder / "out")["mse"] != first["mse"]).tolist() == [False, False, True, True]
+    assert rerun(presentations=21).reused == 1
+    assert len(list(folder.glob("out/runs/*.json"))) == 11
+
+
+def test_failures_are_recorded_and_the_rest_go_on(folder):
+    names = [f"models.py:{name}" for name in ("NotANumber", "Raises", "Dies", "Noisy")]
+    with closing(LocalPool(1)) as pool:
+        run_suite(suite(*names, seeds=1), folder / "out", pool)
+    table = pd.read_csv(folder / "out/results.csv")
+    assert table["status"].tolist() == ["failed"] * 3 + ["ok"]
+    for error, cause in zip(
+        table["error"], ("must be finite", "ideas (models.py:", "died"), strict=False
+    ):
+        assert cause in error
+
+
+def test_tuning_chooses_on_validation_and_never_overrides_a_given_setting(folder):
+    fixed = {"model": "memoryless", "name": "fixed", "settings": {"bins": 3}}
+    rows = run_suite(suite("memoryless", fixed, seeds=1, tune=True), folder, InProcess()).rows
+    assert [row["settings"] for row in rows[1:]] == [{"bins": 128}, {"bins": 3}]
+
+
+def command(out, seeds):
+    code = f"""
+from pathlib import Path
+from tempo_bench.pools import LocalPool
+from tempo_bench.runner import run_suite
+from tempo_bench.suite import Suite
+pool = LocalPool(1)
+try:
+    run_suite(Suite.checked({suite("models.py:Noisy", seeds=seeds).model_dump()}), Path({out!r}), pool)
+finally:
+    pool.close()
+"""
+    prefix = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    return subprocess.Popen([sys.executable, "-c", prefix + code], stderr=subprocess.DEVNULL)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_interrupted_killed_and_concurrent_commands_give_the_same_scores(folder):
+    def stored():
+        return len(list(folder.glob("out/runs/*.json")))
+
+    for count, how in ((3, signal.SIGINT), (6, signal.SIGKILL)):
+        process = command("out", 16)
+        wait_for(lambda count=count: stored() >= count)
+        children = psutil.Process(process.pid).children()
+        process.send_signal(how)
+        assert process.wait() != 0 and stored() < 17
+        wait_for(lambda children=children: not any(map(alive, children)))
+    before = {path: path.stat().st_mtime_ns for path in folder.glob("out/runs/*.json")}
+    assert [process.wait() for process in (command("out", 16), command("out", 16))] == [0, 0]
+    assert all(path.stat().st_mtime_ns == written for path, written in before.items())
+    assert command("whole", 16).wait() == 0
+    assert scores(folder / "out").equals(scores(folder / "whole")) and stored() == 17
+
+
+def alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_scores(folder):
+    chosen = suite("models.py:Noisy", "memoryless", seeds=6)
+    with closing(LocalPool(1)) as pool:
+        run_suite(chosen, folder / "local", pool)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, worker_dashboard_address="127.0.0.1:0", **options) as cluster:
+        with Client(cluster) as client:
+            victims = [psutil.Process(min(client.run(lambda: __import__("os").getpid()).values()))]
+
+        class Unlucky(ClusterPool):
+            def run(self, work, items, started):
+                (folder / "models.py").unlink(missing_ok=True)  # the workers must not need it
+                for i, pair in enumerate(super().run(work, items, started)):
+                    if i == 2:
+                        victims.pop().kill()
+                    yield pair
+
+        with closing(Unlucky(cluster.scheduler_address)) as pool:
+            run_suite(chosen, folder / "remote", pool)
+    assert not victims and scores(folder / "remote").equals(scores(folder / "local"))
+
+
+@pytest.mark.parametrize("name", sorted(set(suite_names()) - {"quick", "recordings"}))
+def test_published_results_are_those_of_todays_suites(name):
+    rows = results.read_source(name)
+    planned = [
+        (run.env, test.name, run.model, run.job.seed)
+        for run in plan(load_suite(name), {})
+        for test in run.tests
+    ]
+    assert sorted(planned) == sorted(
+        (r["env"], r["condition"], r["model"], r["seed"]) for r in rows
+    )
+    assert all(row["status"] == "ok" for row in rows)
+
+
+def test_a_new_run_meets_the_published_ones_on_the_same_episodes(tmp_path):
+    chosen = load_suite("regularities").narrowed(["TempoOrder-v0"], ["copy"], {}, seeds=1)
+    rows = run_suite(chosen, tmp_path, InProcess()).rows
+    assert len(list(tmp_path.glob("runs/*.json"))) == 3  # the ideal observer's runs are borrowed
+    table = results.frame(results.merge({"": rows + results.published(rows)}))
+    assert {"copy", "lstm", "ideal"} <= set(table["model"])
+    for _, cell in table.groupby("condition"):
+        assert cell["copy_mse"].tolist() == pytest.approx([cell["copy_mse"].iloc[0]] * len(cell))
+
+
+def test_merging_keeps_runs_with_other_settings_apart(folder):
+    sources = {
+        name: run_suite(suite("memoryless", presentations=n), folder / name, InProcess()).rows
+        for name, n in (("a", 20), ("b", 30))
+    }
+    assert {row["model"] for row in results.merge(sources)} == {
+        "ideal",
+        "memoryless (a)",
+        "memoryless (b)",
+    }
+
+
+def test_a_foreign_or_newer_folder_is_refused(folder):
+    (folder / "results.csv").write_text("mine")
+    with pytest.raises(ValueError, match="Tempo did not write"):
+        run_suite(suite("copy"), folder, InProcess())
+    assert (folder / "results.csv").read_text() == "mine"
+    (folder / results.FILE).write_bytes(results.gzip.compress(b'{"format": 99}'))
+    with pytest.raises(ValueError, match="newer Tempo"):
+        results.read_folder(folder)

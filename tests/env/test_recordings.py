@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+
+import tempo_models
+from helpers import waves, write_wide
+from tempo_bench import evaluate, label_series
+from tempo_env import load_recordings, load_task, sample
+from tempo_env.env import TempoEnv
+from tempo_env.recordings.loading import read_recordings
+
+SERIES = [[1.5, -2, np.nan, 4], [0.25, 1, 2], [7, 8.5, 9, 10]]
+WIDE = "a,1.5,-2,,4\nb,0.25,1,2\na,7,8.5,9,10\n"
+LONG = "".join(
+    f"s{i},{label},{t},{'' if np.isnan(value) else value}\n"
+    for i, (label, values) in enumerate(zip("aba", SERIES, strict=True))
+    for t, value in enumerate(values)
+)
+FILES = {
+    "headerless.csv": WIDE,
+    "header.csv": "Label,v1,v2,v3,v4\n" + WIDE,
+    "numbered.csv": "CLASS,0,1,2,3\n" + WIDE,
+    "last.csv": "v1,v2,v3,v4,label\n1.5,-2,NaN,4,a\n0.25,1,2,,b\n7,8.5,9,10,a\n",
+    "excel.csv": "\ufeffMy trial\r\n\r\nlabel;v1;v2;v3;v4\r\n"
+    + WIDE.replace(",", ";").replace(".", ",").replace("\n", "\r\n;;;;\r\n"),
+    "ucr.tsv": WIDE.replace(",,", ",NaN,").replace(",", "\t"),
+    "ucr.txt": "  " + WIDE.replace(",,", ",NaN,").replace(",", "   "),
+    "long.csv": "Series,Label,Time,Value\n" + LONG,
+    "shuffled.csv": "series,label,time,value\n"
+    + "".join(sorted(LONG.splitlines(True), key=lambda s: -int(s[5]))),
+    "aeon.ts": "# a comment\n@problemName x\n@classLabel true a b\n@data\n"
+    "1.5,-2,?,4:a\n0.25,1,2:b\n\n7,8.5,9,10:a\n",
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_format_gives_the_same_series(name, tmp_path):
+    (tmp_path / name).write_bytes(FILES[name].encode())
+    found = read_recordings(tmp_path / name)
+    order = np.argsort(found.names)
+    np.testing.assert_equal([found.series[i].tolist() for i in order], SERIES)
+    assert [found.labels[i] for i in order] == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "", "a.csv is empty"),
+        ("a.csv", "a,1,2,3,4\na,3,4,5,6\n", "single class"),
+        ("a.csv", WIDE + "b,1,x,3\n", "a.csv, line 4: 'x' is not a number"),
+        ("a.csv", "series,label,value\ns,a,1\ns,b,2\n", "line 3: its series had another label"),
+        ("a.csv", "series,label,time,value\ns,a,1,1\ns,a,1,2\n", "line 3: .*time twice"),
+        ("a.ts", "@univariate false\n@data\n1,2:3,4:a\n", "line 1: it is multivariate"),
+        ("a.ts", "@data\n1,2:3,4:a\n", "line 2: .*one channel"),
+        ("a.ts", "@targetLabel true\n@data\n1,2:0.5\n", "regression"),
+    ],
+)
+def test_bad_files_name_the_cause(name, text, message, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(ValueError, match=message):
+        load_recordings(tmp_path / name)
+
+
+def test_the_training_file_alone_sets_labels_and_scaling():
+    train = waves(labels=("a", "b", "c"))
+    task = load_recordings(train, ([[1000, 2000]], ["c"]))
+    assert task.units == load_recordings(train, waves(seed=1, labels=("a", "b"))).units
+    assert sample(task, 1, split="test").labels.tolist() == [[2, 2]]
+    assert task.facts()["test values beyond the sensor's range"] == 2
+    with pytest.raises(ValueError, match="label 'd' is not among"):
+        load_recordings(train, ([[1, 2]], ["d"]))
+
+
+def test_a_test_series_is_replayed_as_recorded_and_gaps_are_not_scored():
+    task = load_recordings(waves(), ([[0, 10, np.nan, 16, 12]], ["slow"]))
+    batch = sample(task, 1, split="test")
+    values = (batch.readings[0, :-1] - 0.25) * task.units.per_reading + task.units.low
+    assert values == pytest.approx([0, 10, 10, 16, 12], abs=1e-4)
+    error = evaluate(tempo_models.make("copy"), task).mse * task.units.per_reading**2
+    assert error == pytest.approx((100 + 36 + 16) / 3, rel=1e-4)
+    env = TempoEnv(task, split="test", reward="prediction")
+    env.reset()
+    assert [env.step([-1, 0, 0])[1] < 0 for _ in range(5)] == [True, False, True, True, False]
+
+
+def test_splits_are_stratified_and_five_seeds_validate_on_each_series_once():
+    task = load_recordings(waves(40))
+    assert sorted(task.parts["test"].labels) == ["fast"] * 5 + ["slow"] * 5
+    folds = [task.for_seed(seed).parts for seed in range(5)]
+    held = [name for parts in folds for name in parts["validation"].names]
+    assert len(held) == len({*held, *task.parts["test"].names}) - 10 == 30
+    assert all(not {*parts["train"].names} & {*parts["validation"].names} for parts in folds)
+
+
+def test_series_in_both_files_are_counted():
+    series, labels = waves()
+    task = load_recordings((series[:20], labels[:20]), (series[17:], labels[17:]))
+    assert task.facts()["test series also in the training data"] == 3
+
+
+def test_nearest_neighbour_equals_a_direct_search():
+    generator = np.random.default_rng(0)
+    train, test, labels = generator.random((30, 9)), generator.random((50, 9)), np.arange(30) % 3
+    nearest = labels[((test[:, None] - train) ** 2).sum(axis=2).argmin(axis=1)]
+    task = load_recordings((train, labels), (test, nearest))
+    model = tempo_models.make("nearest-neighbour").fit(task)
+    assert evaluate(model, task).final_accuracy == 1
+    assert label_series(model, test)["label"].tolist() == list(map(str, nearest))
+    with pytest.raises(ValueError, match="validation series too"):
+        evaluate(model, task, split="validation")
+
+
+@pytest.mark.parametrize("name", ["memoryless", "elman-paper", "lstm", "esn", "esn-pooled"])
+def test_scrambling_the_test_data_changes_nothing_that_is_learnt(name):
+    series, labels = waves()
+    series[0][3] = np.nan
+    tests = waves(seed=1), ([100 * np.resize(s, 50) for s in waves(seed=2)[0]], labels[::-1])
+    first, second = (
+        tempo_models.make(name).fit(load_recordings((series, labels), test), 200) for test in tests
+    )
+    np.testing.assert_equal(first._tensors(), second._tensors())
+    assert first.history == second.history
+
+
+def test_pooling_learns_from_few_series_even_if_a_class_has_only_one():
+    series, labels = waves(11)
+    task = load_recordings(([*series, np.arange(20.0)], [*labels, "lone"]), waves(seed=1))
+    model = tempo_models.make("esn-pooled", hidden_size=30).fit(task, 300)
+    assert evaluate(model, task).final_accuracy == 1
+
+
+def test_a_saved_model_keeps_its_scaling_for_other_files(tmp_path):
+    train, test = waves(), waves(seed=1)
+    task = load_recordings(train, test)
+    tempo_models.make("esn", hidden_size=30).fit(task, 300).save(tmp_path / "m")
+    model = tempo_models.load(tmp_path / "m")
+    other = load_recordings(([10 * s for s in train[0]], train[1]), test)
+    assert evaluate(model, other) == evaluate(model, task)
+    unlabelled = write_wide(
+        tmp_path / "new.csv", [s[1:] for s in test[0]], [str(s[0]) for s in test[0]]
+    )
+    assert label_series(model, unlabelled)["label"].tolist() == test[1]
+
+
+def test_a_task_file_takes_points_inline_or_from_csv(tmp_path):
+    (tmp_path / "p.csv").write_text("Outline\nY;X\n0;1,5\n1;0\n-1;-1\n")
+    text = '[conditions]\nsteps = 4\n[[object]]\nlabel = "a"\nfile = "p.csv"\n[[object]]\nlabel = 2\npoints = '
+    (tmp_path / "t.toml").write_text(text + "[[1.5, 0], [0, 1], [-1, -1]]")
+    task = load_task(tmp_path / "t.toml")
+    assert (task.label_names, task.conditions.steps) == (("a", "2"), (4,))
+    assert np.array_equal(*(shape.points for shape in task.shapes))
+    (tmp_path / "t.toml").write_text(text + "[[0, 0], [1, 1], [1, 0], [0, 1]]")
+    with pytest.raises(ValueError, match=r"t.toml, object 2 .*cross"):
+        load_task(tmp_path / "t.toml")
