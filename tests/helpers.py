@@ -14,7 +14,8 @@ SMALL = {
     "transformer": {"hidden_size": 8},
     "ideal": {"particles": 512},
     "ideal-active": {"particles": 512},
-    **dict.fromkeys(["copy", "memoryless", "elman-paper", "nearest-neighbour"], {}),
+    "resonator": {"oscillators": 3, "thresholds": 4},
+    **{name: {} for name in ("copy", "memoryless", "elman-paper", "nearest-neighbour")},
 }
 
 

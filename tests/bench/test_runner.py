@@ -102,6 +102,7 @@ def test_tuning_chooses_on_validation_and_never_overrides_a_given_setting(folder
 
 
 def command(out, seeds):
+    values = suite("models.py:Noisy", seeds=seeds).model_dump()
     code = f"""
 from pathlib import Path
 from tempo_bench.pools import LocalPool
@@ -109,7 +110,7 @@ from tempo_bench.runner import run_suite
 from tempo_bench.suite import Suite
 pool = LocalPool(1)
 try:
-    run_suite(Suite.checked({suite("models.py:Noisy", seeds=seeds).model_dump()}), Path({out!r}), pool)
+    run_suite(Suite.checked({values}), Path({out!r}), pool)
 finally:
     pool.close()
 """

@@ -109,7 +109,7 @@ def test_nearest_neighbour_equals_a_direct_search():
         evaluate(model, task, split="validation")
 
 
-@pytest.mark.parametrize("name", ["memoryless", "elman-paper", "lstm", "esn", "esn-pooled"])
+@pytest.mark.parametrize("name", ["memoryless", "elman-paper", "lstm", "esn", "resonator"])
 def test_scrambling_the_test_data_changes_nothing_that_is_learnt(name):
     series, labels = waves()
     series[0][3] = np.nan
@@ -124,7 +124,7 @@ def test_scrambling_the_test_data_changes_nothing_that_is_learnt(name):
 def test_pooling_learns_from_few_series_even_if_a_class_has_only_one():
     series, labels = waves(11)
     task = load_recordings(([*series, np.arange(20.0)], [*labels, "lone"]), waves(seed=1))
-    model = tempo_models.make("esn-pooled", hidden_size=30).fit(task, 300)
+    model = tempo_models.make("resonator", oscillators=8).fit(task, 300)
     assert evaluate(model, task).final_accuracy == 1
 
 
@@ -143,7 +143,8 @@ def test_a_saved_model_keeps_its_scaling_for_other_files(tmp_path):
 
 def test_a_task_file_takes_points_inline_or_from_csv(tmp_path):
     (tmp_path / "p.csv").write_text("Outline\nY;X\n0;1,5\n1;0\n-1;-1\n")
-    text = '[conditions]\nsteps = 4\n[[object]]\nlabel = "a"\nfile = "p.csv"\n[[object]]\nlabel = 2\npoints = '
+    text = '[conditions]\nsteps = 4\n[[object]]\nlabel = "a"\nfile = "p.csv"\n'
+    text += "[[object]]\nlabel = 2\npoints = "
     (tmp_path / "t.toml").write_text(text + "[[1.5, 0], [0, 1], [-1, -1]]")
     task = load_task(tmp_path / "t.toml")
     assert (task.label_names, task.conditions.steps) == (("a", "2"), (4,))

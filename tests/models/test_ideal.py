@@ -28,7 +28,8 @@ def enumerated(readings, presentations, distances):
 def test_it_equals_exact_enumeration(presentations, distance):
     task = Task(
         {label: Wall.from_levels(levels) for label, levels in enumerate(LEVELS)},
-        steps=4, sensor_noise=0.1, translation_noise=0, presentations=presentations, distance=distance,
+        steps=4, sensor_noise=0.1, translation_noise=0,
+        presentations=presentations, distance=distance,
     )  # fmt: skip
     readings = sample(task, 20, seed=0).readings[:, :-1]
     distances = np.linspace(np.min(distance), np.max(distance), 4001 if np.ndim(distance) else 1)

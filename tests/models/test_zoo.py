@@ -114,7 +114,9 @@ def test_closed_loop_feeds_each_prediction_back(name):
 def test_states_and_weights_are_named(name):
     model = fitted(name)
     assert all(values.shape[:2] == READINGS.shape for values in model.states(READINGS).values())
-    assert ("hidden" in model.states(READINGS)) == ("hidden_size" in model.settings)
+    assert ("hidden" in model.states(READINGS)) == (
+        bool({"hidden_size", "oscillators"} & set(model.settings))
+    )
     for values, rows, columns in model.weights().values():
         assert values.shape == (len(rows), len(columns))
 
@@ -152,13 +154,15 @@ def test_misuse_names_the_cause(name):
 
 CHANGES = {
     "hidden_size": 4, "learning_rate": 0.1, "temperature": 2, "objective": "prediction",
-    "batch_size": 8, "window": 4, "activation": "logistic", "spectral_radius": 0.5, "leak_rate": 0.5,
-    "input_scale": 0.1, "bias_scale": 0.1, "feedback": 0.1, "ridge": 0.1, "pb_size": 3, "memory": 2,
-    "layers": 1, "bins": 4, "pooled_ridge": 1, "gamma": 0.5, "log_std_init": 0,
+    "batch_size": 8, "window": 4, "activation": "logistic", "spectral_radius": 0.5,
+    "leak_rate": 0.5, "input_scale": 0.1, "bias_scale": 0.1, "feedback": 0.1, "ridge": 0.1,
+    "pb_size": 3, "memory": 2,
+    "layers": 1, "bins": 4, "pooled_ridge": 9,
+    "oscillators": 2, "thresholds": 2, "gamma": 0.5, "log_std_init": 0,
     "n_envs": 4, "n_steps": 8, "n_epochs": 2, "particles": 9000,
 }  # fmt: skip
 # The RNNPB only ever predicts; `confidence` acts on active envs; `device` must change nothing.
-EXEMPT = {("rnnpb", "objective"), ("esn-pooled", "feedback"), ("ideal-active", "confidence")}
+EXEMPT = {("rnnpb", "objective"), ("ideal-active", "confidence")}
 
 
 @every_model

@@ -1,5 +1,6 @@
 """A ridge readout, accumulated in memory that does not grow with the data."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -90,34 +91,34 @@ class Ridge:
         self._gram, self._cross = np.zeros((1 + units, 1 + units)), np.zeros((outputs, 1 + units))
         self._unscored = np.zeros_like(self._gram)  # the part of it from steps without a target
 
-    def add(self, reservoir: Scan, scaling: Scaling, batch: Batch, totals: Any = None) -> None:
-        """Drive the reservoir with a batch, one block of lanes at a time so as to stay in cache.
+    def add(self, reservoir: Scan, scaling: Scaling, batch: Batch) -> None:
+        """Drive the reservoir with a batch, one block of lanes at a time so as to stay in cache."""
+        for _ in self.traced(reservoir, scaling, batch, wanted=False):
+            pass
 
-        Each episode's states are added up into its row of `totals`, if that is given.
-        """
-        order, work = (
-            np.argsort(-batch.lengths, kind="stable"),
-            scratch(scan.CHUNK * len(self._cross)),
-        )
+    def traced(
+        self, reservoir: Scan, scaling: Scaling, batch: Batch, *, wanted: bool = True
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Like `add`, yielding on the way the episode of each of some steps, and its state."""
+        order, gaps = np.argsort(-batch.lengths, kind="stable"), batch.scored is not None
+        work = scratch(scan.CHUNK * len(self._cross))
         layout = reservoir.tape_rows(0), scan.slot_rows(reservoir.cell, 1, reservoir.units)
         for top in range(0, len(batch), LANES):
             block, state = batch[order[top : top + LANES]], None
+            parts: Any = block.readings[:, :-1], block.targets, block.labels
             for start in range(0, block.labels.shape[1], WINDOW):
-                parts: Any = block.readings[:, :-1], block.targets, block.labels
-                cut: list[Any] = [part[:, start : start + WINDOW].copy() for part in parts]
-                readings, targets, labels = cut
+                readings, targets, labels = (p[:, start : start + WINDOW].copy() for p in parts)
                 lengths = np.minimum(np.maximum(block.lengths - start, 0), WINDOW)
-                inputs, gaps = scaling.inputs(readings), block.scored is not None
-                traced = gaps or totals is not None
-                run = reservoir.forward(inputs, state, lengths, keep=True, trace=traced)
-                if totals is not None:
-                    totals[order[top : top + LANES]] += run.trace[:, :, 0].sum(axis=1)
+                inputs = scaling.inputs(readings)
+                run = reservoir.forward(inputs, state, lengths, keep=True, trace=gaps or wanted)
                 data = readings, targets, labels, lengths, scaling.change
                 _accumulate(run.tape, *layout, run.order, *data, work, self._gram, self._cross)
                 if gaps:
                     states = run.trace[np.isnan(targets) & (labels >= 0), 0]
                     rows = np.column_stack([np.ones(len(states)), states])
                     self._unscored += rows.T @ rows
+                if wanted:
+                    yield np.repeat(order[top : top + LANES], lengths), run.trace[labels >= 0, 0]
                 state = run.state
 
     def solve(self, penalty: float) -> np.ndarray:
