@@ -6,6 +6,7 @@ allocate: without reference counting, handing arrays to a helper costs nothing.
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -13,11 +14,29 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+class _Notice(event.Listener):
+    """Says once that the wait is for the compiler. Loading from the disk cache is not compiling."""
+
+    said = False
+
+    def on_start(self, happening: Any) -> None:
+        if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("tempo_"):
+            self.said = True
+            print("Tempo is compiling what this needs; later runs reuse it.", file=sys.stderr)
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def inline(function: Function) -> Function:

@@ -63,6 +63,9 @@ class Sheet:
         self._separator = next((s for s in "\t;," if all(s in text for text in data)), None) or max(
             " \t;,", key=lambda s: sum(s in text.strip() for text in data)
         )
+        for n, text in lines:
+            if text.count('"') % 2 and re.search(rf'(^|{self._separator})"', text):
+                raise self.fault(n, "a quoted cell runs over the line's end; remove its line break")
         self.head = [(n, self._cells(text)) for n, text in lines]
         self._decimal = self._decimal_mark()
 
@@ -168,6 +171,7 @@ class Sheet:
 
 
 def _stripped(column: pd.Series) -> pd.Series:
-    names = np.append(column.cat.categories.astype(str).str.strip(), "")  # code −1 is a short row
+    texts = column.cat.categories.astype(str).str.strip().str.normalize("NFC")
+    names = np.append(texts, "")  # code −1 is a short row
     codes, distinct = pd.factorize(names)
     return pd.Series(pd.Categorical.from_codes(codes[column.cat.codes], distinct), column.index)

@@ -33,6 +33,8 @@ def load_task(path: str | os.PathLike[str]) -> Task:
     kind = Wall if content.wall else Object
     for number, entry in enumerate(content.wall or content.object, 1):
         try:
+            if entry.label == "":
+                raise ValueError("the label is empty")
             if (entry.points is None) == (entry.file is None):
                 raise ValueError("give either points or file")
             points = entry.points if entry.file is None else read_points(path.parent / entry.file)

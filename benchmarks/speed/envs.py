@@ -1,4 +1,4 @@
-"""Stepping and sampling, default reward and resets included."""
+"""Stepping, sampling and rendering, default reward and resets included."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,35 +7,50 @@ import envpool
 import gymnasium as gym
 import numpy as np
 import popgym  # noqa: F401  (registers its envs)
+from inputs import many_classes
+from stable_baselines3.common.vec_env import DummyVecEnv
+from timing import Contender, Row, doing, race
 
 import tempo_env
-from timing import Contender, Row, race
+from tempo_env.sb3 import make_vec_env
 
-ENVS = ("TempoWall-v0", "TempoObjects-v0")
+PAPER = ["TempoWall-v0", "TempoObjects-v0"]
+ACTIVE = ["TempoActiveWall-v0", "TempoActiveObjects-v0", "TempoSearch-v0"]
+LARGE = "Polygons20x2000-v0"
 
 
-def single(env_id: str) -> Contender:
-    env = gym.make(env_id)
+def actions_for(env_id: str, space: Any, count: int) -> list[Any]:
+    """Random actions. An active env answers on one step in fifty, so that its episodes last."""
+    space.seed(0)
+    actions = [space.sample() for _ in range(count)]
+    if env_id in ACTIVE:
+        answers = np.random.default_rng(0).random((count, *space.shape[:-1])) < 0.02
+        for action, answer in zip(actions, answers, strict=True):
+            action[..., -1] = answer
+    return [int(a) for a in actions] if isinstance(space, gym.spaces.Discrete) else actions
+
+
+def single(env_id: str, count: int = 10_000, render_mode: str | None = None) -> Contender:
+    env = gym.make(env_id, render_mode=render_mode) if render_mode else gym.make(env_id)
     env.reset(seed=0)
-    env.action_space.seed(0)
-    actions = [env.action_space.sample() for _ in range(20_000)]
-    if isinstance(env.action_space, gym.spaces.Discrete):
-        actions = [int(action) for action in actions]  # the peers' fastest form
+    actions = actions_for(env_id, env.action_space, count)
 
     def run() -> float:
         for action in actions:
             _, _, terminated, truncated, _ = env.step(action)
             if terminated or truncated:
                 env.reset()
+            if render_mode:
+                env.render()
         return len(actions)
 
     return run
 
 
-def vector(envs: Any, count: int, space: gym.Space[Any]) -> Contender:
+def vector(env_id: str, envs: Any, count: int, space: Any, repeats: int = 4000) -> Contender:
     envs.reset()
     batch = gym.vector.utils.batch_space(space, count)
-    actions = [batch.sample() for _ in range(20)] * max(10, 4000 // count)
+    actions = actions_for(env_id, batch, 20) * max(5, repeats // count)
 
     def run() -> float:
         for action in actions:
@@ -47,36 +62,57 @@ def vector(envs: Any, count: int, space: gym.Space[Any]) -> Contender:
 
 def native(env_id: str, count: int) -> Contender:
     envs = gym.make_vec(env_id, count)
-    return vector(envs, count, envs.single_action_space)
+    return vector(env_id, envs, count, envs.single_action_space)
+
+
+def stable_baselines(env_id: str) -> Row:
+    ours, dummy = (
+        vector(env_id, envs, 64, envs.action_space, 600)
+        for envs in (make_vec_env(env_id, 64), DummyVecEnv([lambda: gym.make(env_id)] * 64))
+    )
+    return race(f"SB3 VecEnv {env_id} × 64", "steps", ours, {"DummyVecEnv": dummy}, 5)
+
+
+def sampling(env_id: str, readings: int) -> Row:
+    episodes = max(1, int(readings / tempo_env.sample(env_id, 100, seed=0).lengths.mean()))
+    readings = int((tempo_env.sample(env_id, episodes, seed=0).lengths + 1).sum())
+    ours = doing(readings, tempo_env.sample, env_id, episodes, seed=0)
+    peer = {
+        "NumPy, two uniforms": doing(
+            readings, lambda: np.random.default_rng(0).random((2, readings))
+        )
+    }
+    target = 0.25 if env_id in PAPER else None
+    return race(f"sample {env_id} × {episodes:,}", "readings", ours, peer, target, 7)
 
 
 def rows() -> Iterator[Row]:
+    tempo_env.register(LARGE, many_classes())
+    every = tempo_env.env_ids()
     peers = {name: single(name) for name in ("CartPole-v1", "popgym-RepeatFirstEasy-v0")}
-    for env_id in ENVS:
-        yield race(f"make {env_id}", "steps", single(env_id), peers, 2)
-    for count in (16, 256, 4096):
+    for env_id in every:
+        yield race(f"make {env_id}", "steps", single(env_id), peers, 2, 5)
+    for count in (16, 256, 1001, 4096):
         pool = envpool.make_gymnasium("CartPole-v1", num_envs=count)
         peers = {
             "Gymnasium CartPole": native("CartPole-v1", count),
-            "EnvPool CartPole": vector(pool, count, gym.spaces.Discrete(2, dtype=np.int32)),
+            "EnvPool CartPole": vector("", pool, count, gym.spaces.Discrete(2, dtype=np.int32)),
         }
-        for env_id in ENVS:
-            yield race(f"make_vec {env_id} × {count}", "steps", native(env_id, count), peers, 2)
-    for episodes in (100, 50_000):
-        for env_id in ENVS:
-            yield sampling(env_id, episodes)
+        for env_id in every if count == 1001 else PAPER + ACTIVE:
+            yield race(
+                f"make_vec {env_id} × {count:,}", "steps", native(env_id, count), peers, 2, 5
+            )
+    yield from map(stable_baselines, every)
+    yield from (sampling(env_id, 7001) for env_id in PAPER)
+    yield from (sampling(env_id, 3_000_001) for env_id in every)
 
-
-def sampling(env_id: str, episodes: int) -> Row:
-    readings = int((tempo_env.sample(env_id, episodes, seed=0).lengths + 1).sum())
-
-    def ours() -> float:
-        tempo_env.sample(env_id, episodes, seed=0)
-        return readings
-
-    def uniforms() -> float:
-        np.random.default_rng(0).random((2, readings))
-        return readings
-
-    peer = {"NumPy, two uniforms": uniforms}
-    return race(f"sample {env_id} × {episodes}", "readings", ours, peer, 0.25)
+    heights = np.random.default_rng(0).uniform(0, 2, (2, 100_000))
+    walls = {
+        i: tempo_env.Wall(np.column_stack([np.arange(len(h)), h])) for i, h in enumerate(heights)
+    }
+    tempo_env.register("Points100000-v0", tempo_env.Task(walls))
+    wall = {"TempoWall-v0": single("TempoWall-v0")}
+    yield race("make, 100,000-point profile", "steps", single("Points100000-v0"), wall, 0.5, 5)
+    cart = {"CartPole-v1": single("CartPole-v1", 100, "rgb_array")}
+    for env_id in (*PAPER, "TempoSearch-v0", LARGE):
+        yield race(f"render {env_id}", "frames", single(env_id, 100, "rgb_array"), cart)

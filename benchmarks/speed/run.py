@@ -4,21 +4,34 @@ import importlib
 from typing import Annotated
 
 import typer
+from rich.console import Console
+from rich.progress import track
 from tabulate import tabulate
+from timing import Row
 
-GROUPS = ["envs", "training"]
+GROUPS = ["envs", "training", "running", "tools", "commands"]
 
 
-def main(groups: Annotated[list[str] | None, typer.Argument(help=str(GROUPS))] = None) -> None:
-    table = []
-    for group in groups or GROUPS:
-        for row in importlib.import_module(group).rows():
-            ratio = row.rate / row.peer_rate
-            target = "" if row.target is None else f"{row.target:g}×"
-            missed = " (missed)" if row.target and ratio < row.target else ""
-            rates = [f"{row.rate:,.0f} {row.unit}/s", row.peer, f"{row.peer_rate:,.0f}"]
-            table.append([row.path, *rates, f"{ratio:,.2f}×", target + missed])
-    print(tabulate(table, ["path", "Tempo", "fastest peer", "peer", "ratio", "target"], "github"))
+def _figure(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.{0 if value >= 100 else 3}f}".replace(".000", "")
+
+
+def _cells(row: Row) -> list[str]:
+    ratio, target = row.rate / row.peer_rate, ""
+    if row.target:
+        target = f"{row.target:.3g}×" + " (missed)" * (ratio < row.target)
+    versus = [row.peer, f"{ratio:,.{2 if ratio < 100 else 0}f}×" if row.peer else ""]
+    return [row.path, f"{_figure(row.rate)} {row.unit}/s", f"{row.peak:.0f}", *versus, target]
+
+
+def main(groups: Annotated[list[str] | None, typer.Argument(help=" ".join(GROUPS))] = None) -> None:
+    table = [
+        _cells(row)
+        for group in groups or GROUPS
+        for row in track(importlib.import_module(group).rows(), group, console=Console(stderr=True))
+    ]
+    head = ["path", "Tempo", "peak MB", "fastest peer or baseline", "ratio", "target"]
+    print(tabulate(table, head, "github", disable_numparse=True))
 
 
 if __name__ == "__main__":

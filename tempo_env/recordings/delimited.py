@@ -1,7 +1,9 @@
 """UCR `.tsv` and `.txt` files, and wide and long CSV."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ ROLES = {
     "time": ("time", "timestamp", "t", "step"),
 }
 _ROLE_OF = {name: role for role, names in ROLES.items() for name in names}
+_SUMMARIES = ("total", "sum", "mean", "average")
 _TITLE_LINES = 10
 
 
@@ -70,7 +73,26 @@ def _roles(sheet: Sheet, line: int, header: list[str], *, needs_label: bool) -> 
         raise sheet.fault(line, "a long table needs a column named series beside value")
     if "value" not in roles and "time" in roles:
         raise sheet.fault(line, "a long table needs a column named value beside time")
+    if "value" not in roles:
+        _check_steps(
+            sheet, line, [c for i, c in enumerate(header) if c and i not in roles.values()]
+        )
     return roles
+
+
+def _check_steps(sheet: Sheet, line: int, names: list[str]) -> None:
+    """Where a wide table numbers its steps, refuse a column that is not one, or is out of place."""
+    steps = [re.fullmatch(r"(\D*)(\d+)", name) for name in names]
+    if 2 * sum(map(bool, steps)) <= len(names):
+        return
+    for name, step in zip(names, steps, strict=True):
+        if not step and not is_number(name):
+            raise sheet.fault(line, f"the column {name!r} does not look like a step; remove it")
+    numbered = [step for step in steps if step]
+    for before, step in pairwise(numbered):
+        falls = step[1] and step[1] == before[1] and int(step[2]) < int(before[2])
+        if falls or (not step[1] and sorted(names) == names and len(step[2]) < len(before[2])):
+            raise sheet.fault(line, f"{step[0]} comes after {before[0]}; put the steps in order")
 
 
 def _roles_without_header(
@@ -113,6 +135,9 @@ def _wide(sheet: Sheet, first_line: int, roles: dict[str, int]) -> Recordings:
     table = sheet.body(first_line, sheet.widest(), roles.values())
     values = np.ascontiguousarray(table.drop(columns=list(roles.values())).to_numpy(np.float64))
     labels, names = (table[roles[r]].tolist() if r in roles else None for r in ("label", "series"))
+    last = [cells[-1] for cells in (labels, names) if cells and cells.count(cells[-1]) == 1]
+    if any(cell.lower() in _SUMMARIES for cell in last):
+        raise sheet.fault(table.index[-1], "this looks like a summary and not a series; remove it")
     return Recordings.checked(
         values, labels, str(sheet.path), lambda i: f"line {table.index[i]}", names
     )

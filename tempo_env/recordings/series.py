@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,7 +17,7 @@ _WHOLE = re.compile(r"[+-]?\d+[.,]0*|[+-]?\d[.,]\d+e[+-]\d\d", re.IGNORECASE)
 
 def label_text(label: Any) -> str:
     """A label as text. 1, 1.0 and 1.0000000e+00 are one label: the UCR archive has all three."""
-    text = str(label).strip()
+    text = unicodedata.normalize("NFC", str(label).strip())
     if _WHOLE.fullmatch(text) and (value := float(text.replace(",", "."))).is_integer():
         return str(int(value))
     return text
