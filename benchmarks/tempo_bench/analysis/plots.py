@@ -32,8 +32,8 @@ def correlogram(axes: Axes, found: Correlogram, x: str = "x", y: str = "y") -> N
 def signals(axes: Axes, found: Signals, names: Iterable[str] | None = None) -> None:
     """Signals from `respond` over time. Each keeps its colour whichever are chosen."""
     for name in found if names is None else names:
-        style = {"color": "black" if name == "input" else colour(list(found).index(name) - 1)}
-        axes.plot(found[name], label=plain(name), **style)  # type: ignore[arg-type]
+        place = list(found).index(name)  # the input is first
+        axes.plot(found[name], label=plain(name), color=colour(place - 1) if place else "black")
     axes.set_xlabel("step")
 
 

@@ -106,10 +106,11 @@ def object_figures(model: Model, speeds: Speeds) -> Drawn:
 
 def sinusoid_figure(model: Model) -> Figure:
     parameters, pbs = learnt_map(model)
-    figure, grid = panels(3, 3, 3.2, solid=True)
+    figure, grid = panels(3, 3, 3.8, solid=True)
     for axes, name, values in zip(grid, RANGES, parameters.T, strict=True):
         figure.colorbar(
-            axes.scatter(*pbs.T, c=values, depthshade=False), ax=axes, shrink=0.6, pad=0.12
+            axes.scatter(*pbs.T, c=values, depthshade=False), ax=axes, shrink=0.6, location="bottom"
         )
+        axes.set_box_aspect(None, zoom=0.85)
         axes.set(title=name, xlabel="pb1", ylabel="pb2", zlabel="pb3")
     return figure
