@@ -64,7 +64,11 @@ def _draw_lap(world: World, automaton: Any, presentation: int) -> tuple[Any, Any
     rules, label = world.rules[0], automaton.pinned_label
     key = random_bits(random_bits(automaton.stream, automaton.episode), presentation)
     if rules.replayed and label == FREE:
-        shape = ((automaton.episode - 1) * rules.presentations + presentation) % len(world.shapes)
+        count, turn = (
+            len(world.shapes),
+            (automaton.episode - 1) * rules.presentations + presentation,
+        )
+        shape = (turn + int(uniform(automaton.stream, 0) * count)) % count * rules.replayed % count
     else:
         if label == FREE:
             label = int(uniform(key, 0) * (len(world.first_shape) - 1))

@@ -1,7 +1,7 @@
 """Noise and systematic variations, validated once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,7 @@ class Conditions:
     budget: int | None = None
     controls: tuple[str, ...] = ()
     fixed_controls: tuple[float, ...] = (0.0,) * len(CONTROLS)
+    fixes_controls: bool = field(default=False, compare=False)  # whether any was given, even as 0
 
     def updated(self, changes: Mapping[str, Any]) -> "Conditions":
         """Return these conditions with `changes`, given as users write them."""
@@ -57,6 +58,8 @@ class Conditions:
             "presentations" if name == PER_EPISODE else name: _parse(name, value)
             for name, value in changes.items()
         }
+        if "fixed_controls" in changes:
+            parsed["fixes_controls"] = bool(changes["fixed_controls"])
         return replace(self, **parsed)
 
     def as_json(self) -> dict[str, Any]:
@@ -79,7 +82,7 @@ class Conditions:
         return {name: value for name, value in self.as_json().items() if value != usual[name]}
 
 
-NAMES = tuple(field.name for field in fields(Conditions))
+NAMES = tuple(entry.name for entry in fields(Conditions) if entry.compare)
 
 
 def _parse(name: str, value: Any) -> Any:

@@ -40,7 +40,7 @@ class Cost(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def __init__(self, env: gym.Env[Any, Any], time: float = 0.0, movement: float = 0.0) -> None:
         RecordConstructorArgs.__init__(self, time=time, movement=movement)
         super().__init__(env)
-        self._costs = _Costs(get_task(env), time, movement)
+        self._costs = _Costs(get_task(env.unwrapped), time, movement)
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
@@ -58,7 +58,7 @@ class VectorCost(VectorWrapper):
 
     def __init__(self, env: VectorEnv, time: float = 0.0, movement: float = 0.0) -> None:
         super().__init__(env)
-        self._costs = _Costs(get_task(env), time, movement)
+        self._costs = _Costs(get_task(env.unwrapped), time, movement)
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         observations, info = self.env.reset(**arguments)

@@ -26,7 +26,7 @@ def register(env_id: str, task: TaskSource, **defaults: Any) -> None:
         **defaults: Conditions and settings that differ from the task's own.
     """
     if isinstance(task, Task):
-        task.with_conditions(**defaults)
+        task.with_conditions(**{k: v for k, v in defaults.items() if k != "reward"})
     elif not (callable(task) or isinstance(task, str)):
         raise ValueError(f"task must be a Task or a function that returns one, got {task!r:.80}")
     gym.register(
@@ -48,7 +48,12 @@ def env_ids() -> list[str]:
 def get_task(env: TaskLike, **conditions: Any) -> Task:
     """The task behind an env id, an env or a task, with `conditions` and settings applied."""
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
-        inner: Any = env.unwrapped  # sync and async vector envs must ask a sub-env
+        if env is not env.unwrapped:
+            raise ValueError(
+                f"the wrapper {type(env).__name__} would be ignored here, since only the env's "
+                "task is used; give env.unwrapped or the env's id"
+            )
+        inner: Any = env  # sync and async vector envs must ask a sub-env
         env = (
             inner.get_attr("task")[0] if hasattr(inner, "get_attr") else getattr(inner, "task", env)
         )

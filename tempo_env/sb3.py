@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from tempo_env.base import Front
 from tempo_env.registry import TaskLike, get_task
 from tempo_env.vector import TempoVectorEnv
 
@@ -24,7 +25,7 @@ class TempoVecEnv(VecEnv):
     def __init__(self, envs: VectorEnv) -> None:
         if envs.metadata.get("autoreset_mode") is not AutoresetMode.DISABLED:
             raise ValueError('TempoVecEnv needs a vector env made with autoreset_mode="Disabled"')
-        self.envs, self.task = envs, get_task(envs)
+        self.envs, self.task = envs, get_task(envs.unwrapped)
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
     def reset(self) -> np.ndarray:
@@ -98,6 +99,8 @@ def make_vec_env(
     if isinstance(env, str) and (spec := gym.registry.get(env)) and "reward" in spec.kwargs:
         own.setdefault("reward", spec.kwargs["reward"])
     task = get_task(env, **arguments)
+    if isinstance(env, Front):
+        own.setdefault("reward", getattr(env, "reward"))  # noqa: B009  (a setting, not an attribute)
     envs = TempoVecEnv(TempoVectorEnv(task, n_envs, autoreset_mode=AutoresetMode.DISABLED, **own))
     if seed is not None:
         envs.seed(seed)

@@ -12,6 +12,7 @@ from tempo_env.tilted import aim
 from tempo_env.world import World
 
 _COUNT = len(CONTROLS)
+_END = 1 - 1e-10
 
 
 @inline
@@ -28,7 +29,12 @@ def steer(world: World, automaton: Any, action: Any) -> bool:
     """Move as an action says, and say whether that ended a presentation."""
     rules = world.rules[0]
     automaton.unspent -= 1
-    last = move(world, automaton, 1 + SPEED_GAIN * command(rules, action, SPEED))
+    before, speed = automaton.position, 1 + SPEED_GAIN * command(rules, action, SPEED)
+    last = move(world, automaton, speed)
+    if len(world.extras.missing) and automaton.position < before and not last:
+        from_the_start = rules.phase[1] == 0 and automaton.pinned_phase <= 0
+        if from_the_start and speed == 1 and rules.slots[SPEED] == 0:
+            automaton.position = automaton.steps * _END  # noise must not carry a recording round
     if command(rules, action, ANSWER) > ANSWER_ABOVE:
         automaton.left, last = 0, True
     return last
@@ -54,7 +60,7 @@ def is_scored(world: World, automaton: Any, last: bool) -> bool:
     if len(world.extras.missing) == 0:
         return True
     piece = locate(world, automaton.shape, automaton.position * automaton.step_length)[0]
-    return not (last or world.extras.missing[piece])
+    return not (last or world.extras.missing[piece] or automaton.position == automaton.steps * _END)
 
 
 @inline

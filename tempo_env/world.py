@@ -1,5 +1,7 @@
 """A task packed into the arrays that kernels read."""
 
+import itertools
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -18,7 +20,8 @@ FREE = -1  # in place of a label, phase or size: draw it, or use the shape's own
 RULES = np.dtype(
     [(name, "f8", 2) for name in ("phase", "scale", "distance", "size")]
     + [("sensor_noise", "f8"), ("translation_noise", "f8")]
-    + [(name, "i8") for name in ("presentations", "circular", "budget", "replayed")]
+    + [(name, "i8") for name in ("presentations", "circular", "budget")]
+    + [("replayed", "i8")]  # the stride through the shapes, or 0 to draw them at random
     + [("slots", "u8", len(CONTROLS))]  # each control's place in the action, or 0
     + [("fixed", "f8", len(CONTROLS))]
 )
@@ -55,7 +58,12 @@ def pack(task: Task, *, steered: bool = False) -> World:
     slots = [
         1 + task.n_categories + c.controls.index(k) if k in c.controls else 0 for k in CONTROLS
     ]
-    counts = c.presentations, task.circular, c.budget or 0, task.replayed
+    counts = (
+        c.presentations,
+        task.circular,
+        c.budget or 0,
+        task.replayed and _stride(len(task.labels)),
+    )
     fixed = np.array(c.fixed_controls, np.float32)  # as an action would give them
     rules = np.array([(*ranges, c.sensor_noise, c.translation_noise, *counts, slots, fixed)], RULES)
     extras = Extras() if steered or c.controls or fixed.any() or task.recorded else None
@@ -66,6 +74,11 @@ def pack(task: Task, *, steered: bool = False) -> World:
     if extras and task.recorded:
         extras = extras._replace(missing=derived["missing"])
     return World(rules, np.array(c.steps or (), np.int64), *derived["geometry"], extras)  # type: ignore[call-arg]
+
+
+def _stride(count: int) -> int:
+    """A step that visits each of `count` shapes once, and spreads any run over the labels."""
+    return next(k for k in itertools.count(round(0.618 * count)) if math.gcd(k, count) == 1)
 
 
 def pins(task: Task, options: Mapping[str, Any] | None) -> tuple[int, float]:

@@ -23,7 +23,7 @@ def _category_weights(kind: str, weight: float) -> Weights:
 class _Reward(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], weights: Weights) -> None:
         super().__init__(env)
-        self._weights, self._categories = weights, get_task(env).n_categories
+        self._weights, self._categories = weights, get_task(env.unwrapped).n_categories
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
@@ -37,7 +37,7 @@ class _VectorReward(VectorWrapper):
     def __init__(self, env: VectorEnv, weights: Weights) -> None:
         super().__init__(env)
         self._weights = weights
-        self._categories = get_task(env).n_categories
+        self._categories = get_task(env.unwrapped).n_categories
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)

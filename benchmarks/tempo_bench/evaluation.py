@@ -101,12 +101,14 @@ def runs_whole(agent: Agent) -> TypeGuard[Model]:
 def stepper(agent: Agent, task: Task) -> Callable[[np.ndarray], np.ndarray]:
     """A function from each step's observations to checked actions, for one batch of episodes."""
     state, first = None, True
+    normaliser = getattr(agent, "get_vec_normalize_env", lambda: None)()  # of an SB3 policy
+    seen = np.copy if normaliser is None else normaliser.normalize_obs
 
     def act(observations: np.ndarray) -> np.ndarray:
         nonlocal state, first
         starts = np.full(len(observations), first)
         answer = agent.predict(
-            observations.copy(), state=state, episode_start=starts, deterministic=True
+            seen(observations), state=state, episode_start=starts, deterministic=True
         )
         if not isinstance(answer, tuple) or len(answer) != 2:
             raise ValueError(f"predict must return (action, state), got {answer!r:.80}")

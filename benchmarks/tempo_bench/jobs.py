@@ -154,8 +154,7 @@ def _run(job: Job) -> Outcome:
         "history": agent.history if isinstance(agent, Model) else [],
         "versions": _versions(),
         "tests": [
-            measure(agent, test.task, job.episodes, traced=job.seed == 0 and test == job.training)
-            for test in job.tests
+            measure(agent, test.task, job.episodes, traced=job.seed == 0) for test in job.tests
         ],
     }
     if job.training.task.recorded:

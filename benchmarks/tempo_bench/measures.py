@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tempo_bench.evaluation import evaluate, played, runs_whole, stepper, suited
-from tempo_env.metrics import pooled
+from tempo_env.metrics import NotFiniteError, pooled
 from tempo_env.sampling import sample
 from tempo_env.task import Task
 from tempo_models.agent import Agent
@@ -42,6 +42,8 @@ def closed_loop_error(agent: Agent, task: Task, episodes: int, seed: int = 0) ->
             predictions[:, t] = act(given)[:, 0]
             given = np.where(t < seen, batch.readings[:, t], predictions[:, t].clip(0, 1))[:, None]
         generated = predictions[rows, ahead]
+    if not np.isfinite(generated).all():
+        raise NotFiniteError("the agent's prediction must be finite, but in closed loop it was not")
     errors = (generated.astype(np.float64) - batch.targets[rows, ahead - 1]) ** 2
     return np.ma.masked_invalid(errors, copy=False).mean(axis=0).filled(np.nan)
 
@@ -51,10 +53,7 @@ def measure(agent: Agent, task: Task, episodes: int, *, traced: bool) -> dict[st
     scores = evaluate(agent, task, episodes, TEST_SEED)
     found: dict[str, Any] = pooled(scores.episodes)
     probes = min(episodes, PROBE_EPISODES, max(4, PROBE_STEPS // task.longest))
-    count = min(BLOCKS, episodes)
-    blocks = [pooled(block) for block in np.array_split(scores.episodes, count)]
-    if task.recorded:  # they come in the order of their labels
-        probes, blocks = episodes, [pooled(scores.episodes[i::count]) for i in range(count)]
+    blocks = [pooled(block) for block in np.array_split(scores.episodes, min(BLOCKS, episodes))]
     passive = not task.conditions.controls
     if passive and task.conditions.presentations == 1 and not task.recorded:
         switching = evaluate(agent, task, probes, TEST_SEED, presentations=2)

@@ -30,6 +30,7 @@ class Run(NamedTuple):
     tuning: Job | None = None
     yardstick: bool = False  # whether skills are measured against it
     asked_for: bool = True
+    tuned: bool = False  # whether its suite lets models choose from their grids
 
 
 def plan(suite: Suite, tasks: Mapping[str, Task]) -> list[Run]:
@@ -64,7 +65,11 @@ def plan(suite: Suite, tasks: Mapping[str, Task]) -> list[Run]:
             for seed in range(entry.seeds or suite.seeds):
                 title = f"{job.title}, seed {seed}"
                 seeded = replace(job, title=title, seed=seed, tests=exams, episodes=episodes)
-                runs.append(Run(env, entry.label, training, tests, seeded, tuning))
+                runs.append(
+                    Run(env, entry.label, training, tests, seeded, tuning, tuned=suite.tune)
+                )
+    if idle := {entry.label for entry in entries} - {run.model for run in runs}:
+        raise ValueError(f"no study of this suite runs {idle.pop()}; add it to a study's models")
     return runs
 
 

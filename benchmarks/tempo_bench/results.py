@@ -5,7 +5,7 @@ import json
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -80,13 +80,17 @@ def published_yardsticks() -> dict[str, Row]:
 
 
 def published(rows: list[Row]) -> list[Row]:
-    """The published runs with the same test episodes, training condition and budget as `rows`."""
-    wanted = {(*_cell(row), row["exam"], row["presentations"]) for row in rows}
+    """The published runs with the same test episodes, training condition, budget and tuning as `rows`."""
+
+    def terms(row: Row) -> tuple[Any, ...]:
+        return *_cell(row), row["exam"], row["presentations"], row["tuned"]
+
+    wanted = set(map(terms, rows))
     own = {_slot(row) for row in rows if row["asked_for"]}
     return [
         row | {"published": True}
         for row in _published()
-        if (*_cell(row), row["exam"], row["presentations"]) in wanted and _slot(row) not in own
+        if terms(row) in wanted and _slot(row) not in own
     ]
 
 
@@ -98,18 +102,32 @@ def read_source(source: str) -> list[Row]:
 
 
 def merge(sources: Mapping[str, list[Row]]) -> list[Row]:
-    """Rows from several places. What shares a name but not its settings is told apart."""
+    """Rows from several places. What shares a name but not its settings is told apart.
+
+    So are the models of a cell that had different budgets.
+    """
     rows = _distinct(row | {"source": name} for name, part in sources.items() for row in part)
-    for name, group, identity in (("condition", _cell, "exam"), ("model", _slot, "variant")):
-        seen: dict[Any, dict[str, str]] = defaultdict(dict)
-        for row in rows:
-            seen[group(row)].setdefault(row[identity], row["source"])
-        for row in rows:
-            kinds = seen[group(row)]
-            if len(kinds) > 1:
-                by_source = len(set(kinds.values())) == len(kinds)
-                row[name] += f" ({kinds[row[identity]] if by_source else row[identity][:6]})"
+    _tell_apart(rows, "condition", _cell, "exam", ["episodes", "source"])
+    entrants = [row for row in rows if not row["yardstick"]]
+    _tell_apart(entrants, "model", _cell, "presentations", ["presentations"])
+    _tell_apart(rows, "model", _slot, "variant", ["source"])
     return rows
+
+
+def _tell_apart(
+    rows: list[Row], name: str, group: Callable[[Row], Any], identity: str, marks: list[str]
+) -> None:
+    """Where a group has several identities, add to `name` the first of `marks` that differs too."""
+    groups, clashes = defaultdict(list), {}
+    for row in rows:
+        groups[group(row)].append(row)
+    for members in groups.values():
+        if (count := len({row[identity] for row in members})) > 1:
+            telling = (m for m in marks if len({row[m] for row in members}) == count)
+            clashes |= dict.fromkeys((row[name] for row in members), next(telling, identity))
+    for row in rows:
+        if mark := clashes.get(row[name]):
+            row[name] += f" ({row[mark]:,} {mark})" if type(row[mark]) is int else f" ({row[mark]})"
 
 
 def frame(rows: list[Row]) -> pd.DataFrame:

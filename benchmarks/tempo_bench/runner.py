@@ -89,6 +89,7 @@ def _names(run: Run, test: Condition) -> Row:
         "env": run.env, "condition": test.name, "trained_on": run.training.name,
         "axis": test.axis, "level": test.level, "conditions": test.values,
         "model": run.model, "yardstick": run.yardstick, "asked_for": run.asked_for,
+        "tuned": run.tuned,
     }  # fmt: skip
 
 
@@ -104,7 +105,7 @@ def _rows(run: Run, record: dict[str, Any] | None) -> Iterator[Row]:
             "presentations": 0 if run.yardstick else job.presentations,
             "settings": job.entrant.identity["settings"] | job.chosen,
             "label_names": list(task.label_names), "controls": list(task.conditions.controls),
-            "exam": exam, "variant": digest([job.recipe, exam]),
+            "exam": exam, "variant": digest([job.recipe, exam, job.identity["tempo"]]),
         }  # fmt: skip
         if isinstance(task, RecordedTask):
             row |= {"units_per_reading": task.units.per_reading, "facts": task.facts()}

@@ -33,24 +33,24 @@ def skill(run: Mapping[str, Any], ideal: Mapping[str, Any], score: str, trivial:
 
 
 def interquartile_mean(groups: Sequence[Sequence[float]]) -> Interval:
-    """The mean of the middle half of all values, with a percentile bootstrap interval.
+    """The mean of each group's middle half, averaged over groups. A group has a value per seed.
 
-    A group holds one value for each seed, and is resampled on its own.
+    The interval is Student's t times the bootstrap's standard error. The bootstrap's own
+    percentiles would hold the truth only 88 times in 100 with five seeds, and 76 with three.
     """
     samples = [np.asarray(group, np.float64) for group in groups if len(group)]
     if not samples:
         return Interval(math.nan)
 
     def statistic(*parts: np.ndarray, axis: int = -1) -> Any:
-        values = np.sort(np.concatenate(parts, axis=-1))
-        quarter = values.shape[-1] // 4
-        return values[..., quarter : values.shape[-1] - quarter].mean(axis=-1)
+        return np.mean([stats.trim_mean(part, 0.25, axis=-1) for part in parts], axis=0)
 
-    value = float(statistic(*samples))
-    if min(map(len, samples)) < 2 or not math.isfinite(value):
+    value, seeds = float(statistic(*samples)), min(map(len, samples))
+    if seeds < 2 or not math.isfinite(value):
         return Interval(value)
-    ends = stats.bootstrap(samples, statistic, n_resamples=RESAMPLES, method="percentile", rng=0)
-    return Interval(value, *map(float, ends.confidence_interval))
+    found = stats.bootstrap(samples, statistic, n_resamples=RESAMPLES, method="percentile", rng=0)
+    margin = float(stats.t.isf(0.025, seeds - 1) * found.standard_error / math.sqrt(1 - 1 / seeds))
+    return Interval(value, value - margin, value + margin)
 
 
 def paired_difference(first: np.ndarray, second: np.ndarray) -> Interval:

@@ -100,7 +100,11 @@ class Suite(Table):
     def narrowed(
         self, envs: list[str], models: list[str], conditions: dict[str, Any], **numbers: int | None
     ) -> "Suite":
-        """This suite with the command line's choices. An env or a model that it lacks is added."""
+        """This suite with the command line's choices.
+
+        A model that it lacks is added. An env that it lacks joins the studies that have `test`
+        levels, or else runs under its own defaults.
+        """
         values = self.model_dump()
         values.update({name: n for name, n in numbers.items() if n is not None})
         if numbers.get("presentations") is not None:
@@ -121,7 +125,8 @@ class Suite(Table):
                 for s in values["study"]
             ]
             if all(study.envs for study in self.study):
-                studies.append({"envs": new, "conditions": {}})
+                tested = [s | {"envs": new} for s in values["study"] if s["test"]]
+                studies += tested or [{"envs": new, "conditions": {}}]
             values["study"] = [study for study in studies if study["envs"]]
         if not any(study["envs"] for study in values["study"]):
             raise ValueError("this suite names no env; give --env, --task or --train")
@@ -150,9 +155,13 @@ def describe(conditions: dict[str, Any]) -> str:
 
 
 def _along(base: Condition, axes: dict[str, list[Any]]) -> list[Condition]:
-    prefix = "" if base.name == "default" else f"{base.name}, "
+    def name(axis: str, value: Any) -> str:
+        if base.name == describe(base.values):
+            return describe({k: v for k, v in base.values.items() if k != axis} | {axis: value})
+        return f"{base.name}, {describe({axis: value})}"
+
     return [
-        Condition(prefix + describe({axis: value}), base.values | {axis: value}, axis, level)
+        Condition(name(axis, value), base.values | {axis: value}, axis, level)
         for axis, values in axes.items()
         for level, value in enumerate(values)
     ]

@@ -164,6 +164,7 @@ class Model:
         described["conditions"].pop("presentations_per_episode", None)
         if isinstance(task, RecordedTask):
             described["units"] = task.units._asdict()
+            described["series"] = task.marks("train", "validation")
         record = {
             "model": self.name, "settings": self.settings, "task": described,
             "presentations": course.presentations, "seed": course.seed, "history": course.history,
@@ -196,11 +197,9 @@ class Model:
         if self._record is None:
             return task
         learnt = self._record["task"]
+        fixed = {} if task.conditions.fixes_controls else learnt["conditions"]["fixed_controls"]
         if isinstance(task, RecordedTask) and "units" in learnt and self.learns:
             task = task.in_units(Units(**learnt["units"])).for_seed(self._record["seed"])
-        fixed = (
-            {} if any(task.conditions.fixed_controls) else learnt["conditions"]["fixed_controls"]
-        )
         held = {name: value for name, value in fixed.items() if name in task.conditions.controls}
         return task.with_conditions(fixed_controls=held) if held else task
 
@@ -208,7 +207,7 @@ class Model:
         """This model, if its answers mean what the task's labels do; otherwise an error."""
         task = self.holding(task)
         if not self.learns:
-            return replace(self).fit(task)
+            return replace(self).fit(task, seed=self._record["seed"] if self._record else 0)
         names, wanted = self.label_names, list(task.label_names)
         if len(names) != len(wanted):
             raise ValueError(
@@ -220,6 +219,13 @@ class Model:
                 f"this {self.name} model numbers its labels as {names}, but the task as {wanted}; "
                 "list the task's labels in the model's order"
             )
+        if isinstance(task, RecordedTask):
+            others = {*self.record["task"].get("series", ())} - {*task.marks("train", "validation")}
+            if count := sum(mark in others for mark in task.marks("test")):
+                raise ValueError(
+                    f"{count} of this task's test series were in this model's training data; give "
+                    "the test file and the seed that it was trained with, or new test series"
+                )
         suited = copy.copy(self)
         suited._command(task.conditions.controls, task.conditions.as_json()["fixed_controls"])
         return suited

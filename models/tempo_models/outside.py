@@ -205,6 +205,12 @@ def from_torch(module_class: type[nn.Module], **settings: Any) -> Outside:
             f"from_torch takes a torch.nn.Module class itself, got {module_class!r:.60}"
         )
     ours = {setting.name for setting in fields(Outside)}
+    shared = (ours & set(settings) & set(inspect.signature(module_class).parameters)) - {"device"}
+    if shared and "arguments" not in settings:
+        raise ValueError(
+            f"{shared.pop()} could be for the trainer or for {module_class.__name__}; give the "
+            "module's own settings as arguments={...}"
+        )
     arguments = settings.pop("arguments", {}) | {k: v for k, v in settings.items() if k not in ours}
     try:
         inspect.signature(module_class).bind(1, 2, **arguments)

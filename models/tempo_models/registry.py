@@ -101,6 +101,8 @@ def load(path: str | os.PathLike[str], module: Any = None) -> Any:
         from tempo_models.outside import from_torch
 
         kind = class_from_file(module) if isinstance(module, str) else module
+        if getattr(kind, "__name__", kind) != record["module"]:
+            raise ValueError(f"{path} holds the weights of a {record['module']}, not of {kind}")
         model = from_torch(kind, **record["settings"])
     model._adopt(record)
     try:

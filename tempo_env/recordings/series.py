@@ -66,8 +66,17 @@ class Recordings:
     @classmethod
     def from_arrays(cls, values: Any, labels: Any, source: str) -> Self:
         """From (n, time), (n, 1, time) or a list of series of any lengths."""
+        import pandas as pd  # here, since running a model should not wait for it
+
+        if labels is not None:
+            labels = np.ravel(np.asarray(labels, object)).tolist()
+            labels = ["" if pd.isna(label) else label for label in labels]
         try:
-            rows = [np.array(row, np.float64) for row in getattr(values, "values", values)]
+            if isinstance(values, pd.DataFrame):
+                if any(values.iloc[:, i].tolist() == labels for i in (0, -1)):
+                    raise ValueError("one of its columns holds the labels; drop it")
+                values = values.to_numpy(np.float64, na_value=np.nan)
+            rows = [np.ma.asarray(row, np.float64).filled(np.nan).copy() for row in values]
         except (TypeError, ValueError) as error:
             raise ValueError(f"{source} must be series of numbers: {error}") from None
         for i, row in enumerate(rows):
@@ -75,10 +84,8 @@ class Recordings:
                 raise ValueError(
                     f"{source}, series {i}: it must have one channel, not shape {row.shape}"
                 )
-        if labels is not None:
-            if len(labels) != len(rows):
-                raise ValueError(f"{source} has {len(rows)} series but {len(labels)} labels")
-            labels = ["" if label is None or label != label else label for label in labels]
+        if labels is not None and len(labels) != len(rows):
+            raise ValueError(f"{source} has {len(rows)} series but {len(labels)} labels")
         return cls.checked([row.ravel() for row in rows], labels, source, "series {}".format)
 
     def __len__(self) -> int:
@@ -90,8 +97,11 @@ class Recordings:
         return Recordings(series, labels, names, self.source)
 
     def fingerprints(self) -> list[bytes]:
-        """Equal for series that are equal to float32's precision."""
-        values = (
-            np.nan_to_num(s.astype(np.float32) + 0, nan=np.inf, posinf=np.inf) for s in self.series
-        )
-        return [hashlib.blake2b(v.tobytes(), digest_size=12).digest() for v in values]
+        """Equal for series that are equal to float32's precision, apart from a large offset."""
+        marks = []
+        for series in self.series:
+            offset = np.round(series[-1] / 1024) * 1024
+            values = np.append(series - offset, offset).astype(np.float32) + 0
+            values[np.isnan(values)] = np.inf
+            marks.append(hashlib.blake2b(values.tobytes(), digest_size=8).digest())
+        return marks

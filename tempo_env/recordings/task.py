@@ -55,8 +55,9 @@ class Corpus(NamedTuple):
 class RecordedTask(Task):
     """Three sets of series, one for each split. `load_recordings` makes it.
 
-    Training draws series at random, under the augmentation. Validation and test take each in turn,
-    as recorded. A condition that is given applies to all three.
+    Training draws series at random, under the augmentation. Validation and test take each once, as
+    recorded, in an order that mixes the labels and starts where the seed says.
+    A condition that is given applies to all three.
     """
 
     recorded = True
@@ -130,10 +131,9 @@ class RecordedTask(Task):
 
     @property
     def laps(self) -> tuple[int, ...]:
-        if "laps" not in self.derived:
-            self.derived["laps"] = tuple(
-                {len(s) for part in self.parts.values() for s in part.series}
-            )
+        if "laps" not in self.derived:  # the test series must not shape the training
+            series = (self._data.tested if self._split == "test" else self._data.learnt).series
+            self.derived["laps"] = tuple(set(map(len, series)))
         return self.conditions.steps or tuple(self.derived["laps"])
 
     @property
@@ -160,13 +160,16 @@ class RecordedTask(Task):
         given = sorted(set(self._given) & set(AUGMENTATION))  # these switch an augmentation off
         return "+".join([derived["digest"], *given])
 
+    def marks(self, *splits: str) -> list[str]:
+        """A fingerprint of each series in these splits."""
+        return [mark.hex() for split in splits for mark in self.parts[split].fingerprints()]
+
     def facts(self) -> dict[str, int]:
         """Counts that a reader of the results should know."""
-        prints = {split: part.fingerprints() for split, part in self.parts.items()}
-        learnt = {*prints["train"], *prints["validation"]}
+        learnt = set(self.marks("train", "validation"))
         readings = np.concatenate([self.units.readings(s) for s in self.parts["test"].series])
         return {f"{split} series": len(part) for split, part in self.parts.items()} | {
-            "test series also in the training data": sum(p in learnt for p in prints["test"]),
+            "test series also in the training data": sum(m in learnt for m in self.marks("test")),
             "missing values": sum(
                 int(np.isnan(s).sum()) for p in self.parts.values() for s in p.series
             ),

@@ -196,16 +196,44 @@ def test_a_new_run_meets_the_published_ones_on_the_same_episodes(tmp_path):
         assert cell["copy_mse"].tolist() == pytest.approx([cell["copy_mse"].iloc[0]] * len(cell))
 
 
-def test_merging_keeps_runs_with_other_settings_apart(folder):
-    sources = {
-        name: run_suite(suite("memoryless", presentations=n), folder / name, InProcess()).rows
-        for name, n in (("a", 20), ("b", 30))
-    }
-    assert {row["model"] for row in results.merge(sources)} == {
-        "ideal",
-        "memoryless (a)",
-        "memoryless (b)",
-    }
+@pytest.mark.parametrize(
+    ("other", "budget", "names"),
+    [
+        ("copy", 30, {"memoryless (20 presentations)", "copy (30 presentations)"}),
+        (
+            {"model": "memoryless", "settings": {"bins": 3}},
+            20,
+            {"memoryless (a)", "memoryless (b)"},
+        ),
+    ],
+)
+def test_merging_keeps_other_budgets_and_settings_apart(folder, other, budget, names):
+    suites = {"a": suite("memoryless"), "b": suite(other, presentations=budget)}
+    sources = {name: run_suite(suites[name], folder / name, InProcess()).rows for name in suites}
+    assert {row["model"] for row in results.merge(sources)} == {"ideal", *names}
+
+
+def test_each_model_gets_its_own_neighbours_and_data_files(folder):
+    reads = "GUESS = float(open(__file__.replace('constants.py', 'guess.txt')).read())"
+    for name, constants in (("v1", "GUESS = 0.5"), ("v2", reads)):
+        (folder / name).mkdir()
+        (folder / name / "models.py").write_text(AGENTS)
+        (folder / name / "constants.py").write_text(constants)
+    chosen = suite(
+        *({"model": f"{name}/models.py:Noisy", "name": name} for name in ("v1", "v2")), seeds=1
+    )
+    for guess in ("0.5", "-1"):
+        (folder / "v2/guess.txt").write_text(guess)
+        _, first, second = run_suite(chosen, folder / "out", InProcess()).rows
+        assert (first["mse"] == second["mse"]) == (guess == "0.5")
+
+
+def test_a_new_env_joins_the_robustness_tests_and_an_idle_model_is_refused():
+    runs = plan(load_suite("robustness").narrowed(["TempoSlope-v0"], ["copy"], {}), {})
+    assert "sensor_noise=0.4" in [test.name for test in runs[-1].tests]
+    study = {"envs": ["TempoWall-v0"], "models": ["copy"]}
+    with pytest.raises(ValueError, match="no study of this suite runs memoryless"):
+        plan(Suite.checked({"models": ["copy", "memoryless"], "study": [study]}), {})
 
 
 def test_a_foreign_or_newer_folder_is_refused(folder):

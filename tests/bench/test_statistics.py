@@ -1,20 +1,25 @@
 import numpy as np
 import pytest
-from scipy import stats
 
 import tempo_models
 from helpers import STILL
 from tempo_bench.measures import closed_loop_error
 from tempo_bench.statistics import interquartile_mean, paired_difference, skill
-from tempo_env import Task, Wall, sample
+from tempo_env import Task, Wall, get_task, sample
 from tempo_env.metrics import Tally
 
 
-def test_the_interquartile_mean_is_the_trimmed_mean():
-    values = np.random.default_rng(0).normal(size=(3, 7))
-    found = interquartile_mean(values)
-    assert found.low < found.value == pytest.approx(stats.trim_mean(values.ravel(), 0.25))
-    assert found.value < found.high and np.isnan(interquartile_mean([[1]]).low)
+def test_the_interquartile_mean_drops_extreme_seeds_but_no_cell():
+    found = interquartile_mean([[-50, 1, 2, 3, 90], [10, 10, 10]])
+    assert found.low < found.value == 6 < found.high and np.isnan(interquartile_mean([[1]]).low)
+
+
+@pytest.mark.parametrize("seeds", [3, 5])
+def test_its_interval_holds_the_truth_95_times_in_100(seeds):
+    found = [
+        interquartile_mean([row]) for row in np.random.default_rng(0).normal(size=(500, seeds))
+    ]
+    assert 0.92 < np.mean([one.low < 0 < one.high for one in found]) < 0.985
 
 
 @pytest.mark.parametrize(("gap", "low", "high"), [(0, 0.005, 0.07), (5, 0.95, 1)])
@@ -48,3 +53,12 @@ def test_closed_loop_error_of_copying_a_ramp_grows_as_the_square():
     task = Task({"ramp": Wall([(0, 0), (1, 2.5)])}, steps=20, phase=0, **STILL)
     errors = closed_loop_error(tempo_models.make("copy"), task, 3)
     assert errors == pytest.approx((np.arange(1, 11) / 20) ** 2, rel=1e-4)
+
+
+def test_nan_in_closed_loop_is_an_error():
+    class Fragile:
+        def predict(self, observation, state=None, episode_start=None, deterministic=True):
+            return np.where(observation == 0.125, np.nan, 0.125).repeat(3, axis=1), None
+
+    with pytest.raises(ValueError, match="in closed loop"):
+        closed_loop_error(Fragile(), get_task("TempoWall-v0"), 3)

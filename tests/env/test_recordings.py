@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 
 import tempo_models
 from helpers import waves, write_wide
@@ -118,7 +120,7 @@ def test_nearest_neighbour_equals_a_direct_search():
 def test_scrambling_the_test_data_changes_nothing_that_is_learnt(name):
     series, labels = waves()
     series[0][3] = np.nan
-    tests = waves(seed=1), ([100 * np.resize(s, 50) for s in waves(seed=2)[0]], labels[::-1])
+    tests = waves(seed=1), ([100 * np.resize(s, 5000) for s in waves(seed=2)[0]], labels[::-1])
     first, second = (
         tempo_models.make(name).fit(load_recordings((series, labels), test), 200) for test in tests
     )
@@ -157,3 +159,41 @@ def test_a_task_file_takes_points_inline_or_from_csv(tmp_path):
     (tmp_path / "t.toml").write_text(text + "[[0, 0], [1, 1], [1, 0], [0, 1]]")
     with pytest.raises(ValueError, match=r"t.toml, object 2 .*cross"):
         load_task(tmp_path / "t.toml")
+
+
+def test_any_run_of_test_series_mixes_the_labels_and_a_full_one_takes_each_once():
+    task = load_recordings(waves(), waves(60, seed=1))
+    assert sorted(sample(task, 60, seed=3, split="test").draws["shape"][:, 0]) == list(range(60))
+    assert evaluate(tempo_models.make("copy"), task, 10).final_accuracy == pytest.approx(
+        0.5, abs=0.11
+    )
+    firsts = {sample(task, 1, seed=seed, split="test").draws["shape"].item() for seed in range(10)}
+    assert len(firsts) > 5
+
+
+def test_noise_does_not_carry_a_recording_round_to_its_start():
+    ramps = [np.arange(50.0) + i for i in range(8)], ["a", "b"] * 4
+    batch = sample(load_recordings(ramps, translation_noise=0.5, sensor_noise=0), 200, seed=0)
+    changes = batch.targets - batch.readings[:, :-1]
+    assert np.diff(batch.readings[:, :-1]).min() == 0 and np.isnan(changes[:, :-1]).any()
+
+
+def test_masks_frames_and_tensors_mean_what_plain_arrays_do():
+    values, labels = np.arange(12.0).reshape(4, 3), np.array([0, 1, 0, 1])
+    values[0, 1] = np.nan
+    for pair in (
+        (np.ma.masked_equal(np.nan_to_num(values, nan=-9), -9), labels[:, None]),
+        (pd.DataFrame(values).astype("Float64"), pd.DataFrame({"label": labels})),
+        (torch.tensor(values), torch.tensor(labels)),
+    ):
+        found = read_recordings(pair)
+        np.testing.assert_equal((found.series, found.labels), (list(values), list("0101")))
+    with pytest.raises(ValueError, match="holds the labels"):
+        read_recordings((pd.DataFrame(values).assign(label=labels), labels))
+    assert len(set(read_recordings((values + 1e9, labels)).fingerprints())) == 4
+
+
+def test_a_model_is_not_scored_on_series_that_it_learnt_from_another_split():
+    model = tempo_models.make("nearest-neighbour").fit(load_recordings(waves()))
+    with pytest.raises(ValueError, match="were in this model's training data"):
+        evaluate(model, load_recordings(waves(), seed=1))

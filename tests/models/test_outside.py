@@ -1,16 +1,18 @@
 import json
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import safetensors.numpy
 import torch
 from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 import tempo_models
 from helpers import fitted
 from tempo_bench import evaluate
-from tempo_env import sample
+from tempo_env import Cost, sample
 from tempo_env.sb3 import make_vec_env
 
 
@@ -129,3 +131,37 @@ def test_damaged_foreign_and_newer_files_name_the_cause(tmp_path):
         path.write_bytes(bad)
         with pytest.raises(ValueError, match=message):
             tempo_models.load(path)
+
+
+def test_a_policys_normalisation_is_applied():
+    envs = VecNormalize(make_vec_env("TempoWall-v0", 2, seed=0))
+    policy = PPO("MlpPolicy", envs, n_steps=32, seed=0).learn(64)
+    readings = sample("TempoWall-v0", 1, seed=0, split="test").readings.T
+    predictions = policy.predict(envs.normalize_obs(readings[:-1]), deterministic=True)[0][:, :1]
+    expected = np.mean((predictions - readings[1:]) ** 2)
+    assert evaluate(policy, "TempoWall-v0", 1).mse == pytest.approx(expected)
+
+
+def test_a_model_holds_its_training_controls_unless_told_otherwise():
+    model = tempo_models.make("memoryless").fit("TempoSearch-v0", 50, fixed_controls={"speed": 1})
+    for given, held in (({}, 1), ({"speed": 0}, 0), ({"speed": 0.5}, 0.5)):
+        ours = evaluate(model, "TempoSearch-v0", 20, fixed_controls=given)
+        copy = evaluate(
+            tempo_models.make("copy"), "TempoSearch-v0", 20, fixed_controls={"speed": held}
+        )
+        assert ours.copy_mse == copy.mse
+
+
+def test_what_would_be_ignored_or_misdirected_is_refused(tmp_path):
+    class Windowed(Causal):
+        def __init__(self, n_inputs, n_outputs, window=4):
+            super().__init__(n_inputs, n_outputs)
+
+    with pytest.raises(ValueError, match="window could be for the trainer"):
+        tempo_models.from_torch(Windowed, window=8)
+    tempo_models.from_torch(Windowed).fit("TempoWall-v0", 1).save(tmp_path / "m")
+    with pytest.raises(ValueError, match="weights of a Windowed"):
+        tempo_models.load(tmp_path / "m", Causal)
+    assert tempo_models.load(tmp_path / "m", Windowed).window == 256
+    with pytest.raises(ValueError, match="Cost would be ignored"):
+        evaluate(tempo_models.make("copy"), Cost(gym.make("TempoWall-v0")))

@@ -74,9 +74,9 @@ def activity(
 
 
 def episode_count(task: Task, split: str, wanted: int) -> int:
-    """Recordings come in the order of their labels, so all are taken, and each once."""
+    """No recording is taken twice."""
     shown = task.for_split(split)
-    return len(shown.labels) if shown.replayed else wanted
+    return min(wanted, len(shown.labels)) if shown.replayed else wanted
 
 
 def laps_of(env: TaskLike, **conditions: Any) -> list[np.ndarray]:

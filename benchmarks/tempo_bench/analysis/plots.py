@@ -46,7 +46,7 @@ def phase_space(
         axes.set(**{f"{letter}label": f"{name} ({share:.0%})" if name.startswith("PC") else name})
         axes.locator_params(letter, nbins=4)
     if len(space.axes) == 3:
-        axes.set_box_aspect(None, zoom=0.85)
+        axes.set_box_aspect(None, zoom=0.78)
 
 
 def transients(axes: Any, found: Transients, after: str) -> None:

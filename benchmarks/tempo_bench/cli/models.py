@@ -38,8 +38,10 @@ def train(
     from tempo_bench.evaluation import evaluate
     from tempo_env.conditions import PER_EPISODE
     from tempo_env.files import check_writable
+    from tempo_env.registry import get_task
 
     source, conditions = one_task(env, own_tasks(task, train, test)), assignments(condition)
+    get_task(source, **conditions)  # refuses an unknown condition before `fit` mistakes it
     if "presentations" in conditions:
         conditions[PER_EPISODE] = conditions.pop("presentations")
     agent = tempo_models.make(model, **assignments(setting))

@@ -14,9 +14,9 @@ from tempo_bench.results import CELL, SCORES, Row
 from tempo_bench.tables import as_text
 
 MOST_PRINTED = 6  # cells; past that, the terminal gets the leaderboard
-PUBLISHED_NOTE = "* marks Tempo's published runs, on the same test episodes and budget."
+PUBLISHED_NOTE = "* marks Tempo's published runs, on the same test episodes, budget and tuning."
 DETAILS = ["validation_accuracy", "rmse_in_units", "closed_loop_mse_8", "recovery_steps"]
-COSTS = ["parameters", "train_seconds"]
+COSTS = ["presentations", "parameters", "train_seconds"]
 LEAD = (
     "A skill is 0 for the trivial baseline, which repeats the reading and guesses the category, "
     "and 1 for the yardstick: the ideal observer or, for recordings, the nearest neighbour. It is "
@@ -70,7 +70,7 @@ def _leaderboard(page: Page, runs: pd.DataFrame) -> None:
     table = shown(board, ["model", *RANKED, "cells", "failed"])
     page.section(
         "Leaderboard",
-        "Over all cells and seeds, in order of the mean of the two skills, or of final accuracy "
+        "The mean over cells, in order of the mean of the two skills, or of final accuracy "
         "if a model has neither. A cell is an env under one condition. "
         "A model that lacks a cell is not ranked.",
     )
@@ -126,7 +126,8 @@ def _scores(page: Page, runs: pd.DataFrame, scores: pd.DataFrame) -> None:
     cells = scores.groupby(CELL, sort=False)
     for cell, group in cells:
         table = shown(group, ["model", "seeds", "failed", *SCORES, *DETAILS, *COSTS])
-        page.table(table, title_of(cell), folded=cells.ngroups > MOST_PRINTED)
+        title = f"{title_of(cell)}: {group['episodes'].max():,} test episodes"
+        page.table(table, title, folded=cells.ngroups > MOST_PRINTED)
     page.export("scores", scores, shown(scores, [*CELL, "model", "seeds", "failed", *SCORES]))
     pairs = summary.comparisons(runs)
     page.section("Paired comparisons")
@@ -168,7 +169,8 @@ def _curves(page: Page, runs: pd.DataFrame) -> None:
         ("closed_loop", by_horizon, ("steps ahead", "mse"), "y",
          "Closed loop from the middle of a presentation: each prediction is the next input."),
     ):  # fmt: skip
-        if figure := charts.curves(own, charts.styles_of(runs), curve, labels, scale):
+        table = own.assign(condition=own["trained_on"]) if "learning" in name else own
+        if figure := charts.curves(table, charts.styles_of(runs), curve, labels, scale):
             page.figure(name, figure, caption)
 
 

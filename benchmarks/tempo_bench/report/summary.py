@@ -38,7 +38,8 @@ def succeeded(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _columns(name: str, interval: Interval) -> dict[str, float]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
+    bounds = (-np.inf, np.inf) if "skill" in name else (0, 1 if "accuracy" in name else np.inf)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), np.clip(interval, *bounds), strict=True))
 
 
 def by_cell(runs: pd.DataFrame) -> pd.DataFrame:
@@ -47,7 +48,7 @@ def by_cell(runs: pd.DataFrame) -> pd.DataFrame:
     for key, group in runs.groupby([*CELL, "model"], sort=False):
         good = succeeded(group)
         row = dict(zip([*CELL, "model"], key, strict=True))
-        row |= group.iloc[0][["axis", "level", "yardstick"]].to_dict()
+        row |= group.iloc[0][["axis", "level", "yardstick", "presentations", "episodes"]].to_dict()
         row |= {"seeds": len(good), "failed": len(group) - len(good)}
         for name in SCORES:
             row |= _columns(name, interquartile_mean([good[name].dropna()]))

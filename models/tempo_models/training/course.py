@@ -24,9 +24,8 @@ def shortfall(scores: Scores, objective: str = "both") -> float:
     """Both errors as shares of the trivial baseline's, added. Lower is better."""
     prediction, category = OBJECTIVES[objective]
     chance_error = 1 - 1 / len(scores.confusion)
-    return prediction * scores.mse / (scores.copy_mse or 1) + category * (
-        1 - scores.step_accuracy
-    ) / (chance_error or 1)
+    errors = scores.mse / (scores.copy_mse or 1), (1 - scores.step_accuracy) / (chance_error or 1)
+    return float(np.nansum([prediction * errors[0], category * errors[1]]))  # NaN: no targets
 
 
 @dataclass
