@@ -60,7 +60,7 @@ def papers_rule_in_torch() -> Contender:
 
     def run() -> float:
         for i, length in enumerate(batch.lengths):
-            hidden = torch.zeros(3)
+            hidden = torch.full([3], 0.5)
             for t in range(length):
                 hidden = layers[0](torch.cat([readings[i, t, None], hidden.detach()])).sigmoid()
                 optimiser.zero_grad()

@@ -80,7 +80,7 @@ def published_yardsticks() -> dict[str, Row]:
 
 
 def published(rows: list[Row]) -> list[Row]:
-    """The published runs with the same test episodes, training condition, budget and tuning as `rows`."""
+    """The published runs that share test episodes, training, budget and tuning with `rows`."""
 
     def terms(row: Row) -> tuple[Any, ...]:
         return *_cell(row), row["exam"], row["presentations"], row["tuned"]
@@ -118,7 +118,7 @@ def _tell_apart(
     rows: list[Row], name: str, group: Callable[[Row], Any], identity: str, marks: list[str]
 ) -> None:
     """Where a group has several identities, add to `name` the first of `marks` that differs too."""
-    groups, clashes = defaultdict(list), {}
+    groups, clashes = defaultdict(list), dict[str, str]()
     for row in rows:
         groups[group(row)].append(row)
     for members in groups.values():

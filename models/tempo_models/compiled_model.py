@@ -21,6 +21,7 @@ class _Stepper:
 
     def __init__(self, network: Scan, scaling: Scaling, kind: int, count: int) -> None:
         self.count, self.state_shape = count, (count, network.cell.carried, network.units)
+        self._rest = network.rest
         self._output_shape = (count, 1, len(network.weights.readout))
         self._scratch = (network.tape_rows(2) + 1) * LANES
         self._schedule = np.ones(count, np.int64), np.arange(count, dtype=np.uint64)
@@ -37,7 +38,7 @@ class _Stepper:
 
     def __call__(self, readings: np.ndarray, state: Any) -> tuple[np.ndarray, np.ndarray]:
         if state is None:
-            state = np.zeros(self.state_shape, np.float32)
+            state = np.full(self.state_shape, self._rest, np.float32)
         elif state.shape == self.state_shape:
             state = state.astype(np.float32, order="C")
         else:
@@ -74,7 +75,7 @@ class CompiledModel(Model):
         )
         if (weights.sums.shape, weights.readout.shape) != expected:
             raise ValueError(f"the weights of this {self.name} model must have shapes {expected}")
-        self._network, self.scaling = Scan(cell, weights, float(constant)), scaling
+        self._network, self.scaling = Scan(cell, weights, float(constant), self.rest), scaling
         self._stepper: _Stepper | None = None
         self.record["scaling"] = scaling._asdict()
 

@@ -16,7 +16,7 @@ from tempo_models.engine.scan import Weights
 from tempo_models.progress import Report, reporting
 from tempo_models.scaling import PAPER, Scaling
 from tempo_models.training.course import Course
-from tempo_models.training.online import OnlineLearner
+from tempo_models.training.online import REST, OnlineLearner
 
 
 @dataclass(kw_only=True, eq=False)
@@ -29,6 +29,7 @@ class PaperElman(CompiledModel):
     """
 
     name, default_presentations, output_kind = "elman-paper", 1_000_000, PAPER
+    rest = REST
     grid = [{}, {"learning_rate": 0.05}]
 
     hidden_size: int | None = None

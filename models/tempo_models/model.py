@@ -40,13 +40,14 @@ class Model:
     """A zoo agent. Its dataclass fields are its settings.
 
     A subclass implements `_fit`, `_advance`, `_tensors` and `_restore`. Its state is an array with
-    a row for each episode, and a row of zeros is the state at an episode's start.
+    a row for each episode, and a row filled with `rest` is the state at an episode's start.
     """
 
     name: ClassVar[str]
     learns: ClassVar[bool] = True  # if not, `fit` only tells it the task
     acts: ClassVar[bool] = False  # whether it chooses an active env's controls, or holds them fixed
     absorbs_validation: ClassVar[bool] = False  # whether it ends by learning those recordings too
+    rest: ClassVar[float] = 0
     default_presentations: ClassVar[int] = 100_000
     grid: ClassVar[list[dict[str, Any]]] = [{}]  # the settings that a tuned suite chooses among
 
@@ -258,7 +259,7 @@ class Model:
                         f"episode_start must be {len(state)} flags, got {episode_start}"
                     )
                 state = state.copy()
-                state[np.resize(np.asarray(episode_start, bool), len(state))] = 0
+                state[np.resize(np.asarray(episode_start, bool), len(state))] = self.rest
         actions, state = self._act(readings, state)
         return (actions if observation.ndim == 2 else actions[0]), state
 
@@ -285,7 +286,7 @@ class Model:
 
     def transition(self, states: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The network as a dynamical system: (n, state_size) states and (n,) readings give the
-        next states and the predictions. It starts from zeros.
+        next states and the predictions. It starts with `rest` in every entry.
         """
         raise NotImplementedError(f"{self.name} has no state vector of fixed size")
 

@@ -28,7 +28,7 @@ def split_spec(spec: str) -> tuple[Path, str]:
 
 
 def source_files(spec: str) -> dict[str, bytes]:
-    """A model's file and the neighbours that it imports or names, by their paths from its folder."""
+    """A model's file and the neighbours that it imports or names, by their relative paths."""
     path = split_spec(spec)[0]
     found, waiting = {}, [path]
     while waiting:

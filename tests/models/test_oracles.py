@@ -119,7 +119,7 @@ def test_the_papers_updates_equal_autograd(objective):
     optimiser, one = torch.optim.SGD([sums, readout], 0.3), torch.ones(1, dtype=torch.float64)
     batch = sample("TempoObjects-v0", 6, seed=3, **conditions)
     for readings, labels in zip(torch.tensor(batch.readings), batch.labels, strict=True):
-        hidden = torch.zeros(3)
+        hidden = torch.full([3], 0.5)
         for t, label in enumerate(labels[labels >= 0]):
             hidden = sigmoid(sums @ torch.cat([readings[t, None], one, hidden.detach()]))
             wanted = torch.cat([readings[t + 1, None], torch.eye(3)[label]])

@@ -124,7 +124,7 @@ def test_states_and_weights_are_named(name):
 @pytest.mark.parametrize("name", ["elman-paper", "leaky", "lstm-paper", "lstm", "esn", "gru"])
 def test_the_transition_is_the_network(name):
     model = fitted(name)
-    states = np.zeros((3, model.state_size), np.float32)
+    states = np.full((3, model.state_size), model.rest, np.float32)
     for column in READINGS.T:
         states, predictions = model.transition(states, column)
     np.testing.assert_allclose(predictions, model.run(READINGS)[:, -1, 0], atol=1e-5)

@@ -49,7 +49,7 @@ def visited_states(
     model, task = meeting(_with_state(model), env, conditions)
     batch = sample(task, count, seed=seed)
     moments = np.random.default_rng(seed).integers(batch.lengths) + 1
-    states = np.zeros((count, model.state_size), np.float32)
+    states = np.full((count, model.state_size), model.rest, np.float32)
     for t in range(moments.max()):
         going = t < moments
         states[going] = model.transition(states[going], batch.readings[going, t])[0]

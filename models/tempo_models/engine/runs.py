@@ -32,6 +32,7 @@ class Scan(NamedTuple):
     cell: Cell
     weights: Weights
     constant: float = 1.0
+    rest: float = 0.0  # the state at an episode's start
 
     @property
     def units(self) -> int:
@@ -60,7 +61,9 @@ class Scan(NamedTuple):
             raise ValueError(f"inputs must be (batch, time, {self.inputs}), got {inputs.shape}")
         n, steps, _ = inputs.shape
         shape = (n, self.cell.carried, self.units)
-        state = np.zeros(shape, np.float32) if state is None else np.array(state, "f4", order="C")
+        state = (
+            np.full(shape, self.rest, "f4") if state is None else np.array(state, "f4", order="C")
+        )
         if state.shape != shape:
             raise ValueError(f"state must have shape {shape}, got {state.shape}")
         lengths = np.full(n, steps) if lengths is None else np.array(lengths, np.int64)

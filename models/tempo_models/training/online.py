@@ -20,6 +20,7 @@ from tempo_models.engine.scan import Weights
 READING, TARGET, LABEL, CARRY, RATE = range(5)
 FIELDS = 5
 NO_TARGET = -1.0
+REST = 0.5  # the hidden state at an episode's start: a logistic unit's value without input
 BLOCK = 32  # steps laid out in lanes at a time
 
 
@@ -73,10 +74,12 @@ def _rule(units: int, outputs: int) -> Any:
         for first in range(0, longest, BLOCK):
             _lay_out(steps, counts, first, rate, table)
             for at in range(0, BLOCK * FIELDS, FIELDS):
-                step_rate = load(table, at + RATE)
+                step_rate, carry = load(table, at + RATE), load(table, at + CARRY)
                 store(rows, before, load(table, at + READING))
                 for j in range(units):
-                    store(rows, before + 2 + j, load(rows, now + 1 + j) * load(table, at + CARRY))
+                    store(
+                        rows, before + 2 + j, load(rows, now + 1 + j) * carry + REST * (1 - carry)
+                    )
                 for j in range(units):
                     z = _weighted(rows, j * width, before, width)
                     store(rows, now + 1 + j, elman.forward((z,), 0, 0, temperature)[0])
