@@ -1,5 +1,7 @@
 """The network of the 2007 paper, trained as it was there."""
 
+import copy
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -15,7 +17,7 @@ from tempo_models.engine.lanes import LANES
 from tempo_models.engine.scan import Weights
 from tempo_models.progress import Report, reporting
 from tempo_models.scaling import PAPER, Scaling
-from tempo_models.training.course import Course
+from tempo_models.training.course import Course, shortfall
 from tempo_models.training.online import REST, OnlineLearner
 
 
@@ -26,6 +28,8 @@ class PaperElman(CompiledModel):
     Attributes:
         hidden_size: None gives one unit per category: 2 on the wall and 3 on the objects.
         objective: "both", or "category" to leave the prediction untrained.
+        keep: "best" keeps the best of the checks on validation episodes, as the rest of the zoo
+            does. "last" keeps the final weights, as the paper did; they wander as it trains.
     """
 
     name, default_presentations, output_kind = "elman-paper", 1_000_000, PAPER
@@ -36,6 +40,7 @@ class PaperElman(CompiledModel):
     learning_rate: float = 0.005
     temperature: float = 1.0
     objective: str = "both"
+    keep: str = "best"
 
     def _check_settings(self) -> None:
         if self.hidden_size is not None:
@@ -43,6 +48,7 @@ class PaperElman(CompiledModel):
         self.learning_rate = number("learning_rate", self.learning_rate, 0, above=True)
         self.temperature = number("temperature", self.temperature, 0, above=True)
         one_of("objective", self.objective, ("both", "category"))
+        one_of("keep", self.keep, ("best", "last"))
 
     def _cell(self) -> tuple[Cell, float]:
         return elman.CELL, self.temperature
@@ -83,8 +89,13 @@ class PaperElman(CompiledModel):
         networks = [model._network.weights for model in models]
         predicts = self.objective == "both"
         learner = OnlineLearner(networks, self.learning_rate, self.temperature, predicts=predicts)
+        best, kept = [math.inf] * len(models), list(networks)
         for batches in zip(*(course.batches() for course in courses), strict=True):
             learner.learn(batches)
-            for model, course in zip(models, courses, strict=True):
+            for i, (model, course) in enumerate(zip(models, courses, strict=True)):
                 if course.check_is_due():
-                    course.validate(model.run)
+                    score = shortfall(course.validate(model.run), self.objective)
+                    if score <= best[i] or self.keep == "last":
+                        best[i], kept[i] = score, copy.deepcopy(networks[i])
+        for model, weights in zip(models, kept, strict=True):
+            model._install(weights, Scaling())

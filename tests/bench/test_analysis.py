@@ -20,6 +20,8 @@ RANDOM = np.random.default_rng
 def wired():
     """h1 relays the reading to the prediction; h2 latches on a high hump; h3 is saturated."""
     model = tempo_models.make("elman-paper", hidden_size=3).fit("TempoWall-v0", 1)
+    model.rest = 0  # so that the latch starts open
+    model._restore(model._tensors())
     for name, values in {
         "input": [[5], [-40], [0]],
         "bias": [[-3], [20], [90]],

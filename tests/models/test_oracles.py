@@ -109,7 +109,7 @@ def test_the_loss_gradient_equals_autograd_and_ignores_padding():
 @pytest.mark.parametrize("objective", ["both", "category"])
 def test_the_papers_updates_equal_autograd(objective):
     conditions = {"steps": [7, 20], "presentations_per_episode": 2}
-    model = tempo_models.make("elman-paper", learning_rate=0.3, objective=objective)
+    model = tempo_models.make("elman-paper", learning_rate=0.3, objective=objective, keep="last")
     model.fit("TempoObjects-v0", 12, seed=3, **conditions)
     generator = np.random.default_rng(3)
     sums, readout = (

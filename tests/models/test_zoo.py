@@ -161,8 +161,8 @@ CHANGES = {
     "oscillators": 2, "thresholds": 2, "gamma": 0.5, "log_std_init": 0,
     "n_envs": 4, "n_steps": 8, "n_epochs": 2, "particles": 9000,
 }  # fmt: skip
-# The RNNPB only ever predicts; `confidence` acts on active envs; `device` must change nothing.
-EXEMPT = {("rnnpb", "objective"), ("ideal-active", "confidence")}
+# The RNNPB only ever predicts; `confidence` acts on active envs; `keep` has its own test.
+EXEMPT = {("rnnpb", "objective"), ("ideal-active", "confidence"), ("elman-paper", "keep")}
 
 
 @every_model
@@ -186,3 +186,11 @@ def test_it_learns_the_wall(name):
 def test_the_papers_network_learns_the_wall():
     models = tempo_models.make("elman-paper").fit_seeds("TempoWall-v0", range(5), 200_000)
     assert np.median([evaluate(model, "TempoWall-v0").final_accuracy for model in models]) > 0.95
+
+
+def test_the_papers_network_keeps_its_best_check_or_its_last():
+    for keep, choose in (("best", min), ("last", lambda errors: errors[-1])):
+        model = tempo_models.make("elman-paper", learning_rate=20, objective="category", keep=keep)
+        errors = [1 - p["step_accuracy"] for p in model.fit("TempoWall-v0", 300).history]
+        kept = 1 - evaluate(model, "TempoWall-v0", 256, split="validation").step_accuracy
+        assert kept == choose(errors) and min(errors) < errors[-1]

@@ -62,7 +62,7 @@ def _train(block: _Block) -> None:
                 model = tempo_models.make("rnnpb", pb_size=3)
                 model.fit(sinusoid_task(seed)[0], budget // 10, seed, progress=False).save(file)
             return
-        models = tempo_models.make("elman-paper", objective=arm.objective).fit_seeds(
+        models = tempo_models.make("elman-paper", objective=arm.objective, keep="last").fit_seeds(
             arm.env, list(block.files), budget, progress=False,
             presentations_per_episode=UNBROKEN, **arm.conditions,
         )  # fmt: skip
