@@ -28,8 +28,8 @@ class PaperElman(CompiledModel):
     Attributes:
         hidden_size: None gives one unit per category: 2 on the wall and 3 on the objects.
         objective: "both", or "category" to leave the prediction untrained.
-        keep: "best" keeps the best of the checks on validation episodes, as the rest of the zoo
-            does. "last" keeps the final weights, as the paper did; they wander as it trains.
+        keep: "best" keeps the check with the best step accuracy on validation episodes, since its
+            prediction hardly beats copying. "last" keeps the final weights, as the paper did.
     """
 
     name, default_presentations, output_kind = "elman-paper", 1_000_000, PAPER
@@ -94,7 +94,7 @@ class PaperElman(CompiledModel):
             learner.learn(batches)
             for i, (model, course) in enumerate(zip(models, courses, strict=True)):
                 if course.check_is_due():
-                    score = shortfall(course.validate(model.run), self.objective)
+                    score = shortfall(course.validate(model.run), "category")
                     if score <= best[i] or self.keep == "last":
                         best[i], kept[i] = score, copy.deepcopy(networks[i])
         for model, weights in zip(models, kept, strict=True):

@@ -36,6 +36,8 @@ class Camera:
         self, automata: np.ndarray, observations: np.ndarray, actions: Any = None, only: Any = None
     ) -> None:
         """Note a step; or, without actions, a reset of the envs in `only`."""
+        if actions is None and (only is None or only.all()):
+            self._steps.clear()
         copies = (None if part is None else part.copy() for part in (actions, only))
         self._steps.append((automata.tobytes(), observations[:, 0].copy(), *copies))  # type: ignore[arg-type]
         if self._fps:
@@ -60,18 +62,18 @@ class Camera:
             raise ValueError("call reset() before render()")
         states, readings, actions, size = [], [], [], AUTOMATON.itemsize
         no_action = np.zeros(self._task.action_space.shape, np.float32)
-        for automata, seen, given, only in reversed(self._steps):
+        for automata, seen, given, only in self._steps:
             if only is None or only[env]:
                 states.append(automata[env * size : (env + 1) * size])
                 readings.append(seen[env])
                 actions.append(no_action if given is None else given[env])
-                state = np.frombuffer(states[-1], AUTOMATON)[0]
-                if state["presentation"] == 0 and state["left"] == state["length"]:
-                    break
-        track = np.frombuffer(bytearray().join(states[::-1]), AUTOMATON)
-        taken, poses = np.array(actions[::-1]), np.empty((len(track), 3))
+        track = np.frombuffer(bytearray().join(states), AUTOMATON)
+        starts = np.flatnonzero((track["presentation"] == 0) & (track["left"] == track["length"]))
+        first = starts.max(initial=0)
+        track, taken = track[first:], np.array(actions[first:])
+        poses = np.empty((len(track), 3))
         _poses(pack(self._task, steered=True), track, taken, poses)
-        return track, poses, np.array(readings[::-1]), taken[1:]
+        return track, poses, np.array(readings[first:]), taken[1:]
 
     def close(self) -> None:
         if self._window is not None:

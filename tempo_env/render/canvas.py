@@ -1,57 +1,78 @@
-"""Drawing at twice the size, for smooth edges, in the coordinates of the finished picture."""
+"""Smooth lines, dots and text on a picture."""
 
+import os
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-FINE = 2
-PAPER, INK, FAINT = "#ffffff", "#22262b", "#c4c9cf"
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+
+import pygame
+
+INK, FAINT = "#22262b", "#c4c9cf"
 SHAPE, AUTOMATON, RAY = "#d9dee4", "#0072b2", "#d55e00"
 CATEGORIES = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31")
+FINE = 4  # dots are drawn this many times too large, and then shrunk
 
 
 @cache
 def _font() -> Any:
-    return ImageFont.load_default(12 * FINE)
+    return ImageFont.load_default(12)
 
 
-@lru_cache(maxsize=256)
-def _lettering(text: str) -> Image.Image:
-    mask = Image.new("L", (int(_font().getlength(text)) + 2, 16 * FINE))
+def _sprite(mask: Image.Image, colour: str) -> pygame.Surface:
+    image = Image.new("RGBA", mask.size, colour)
+    image.putalpha(mask)
+    return pygame.image.frombytes(image.tobytes("raw", "BGRA"), image.size, "BGRA")
+
+
+@lru_cache(maxsize=1024)
+def _lettering(text: str, colour: str) -> pygame.Surface:
+    mask = Image.new("L", (int(_font().getlength(text)) + 2, 16))
     ImageDraw.Draw(mask).text((0, 0), text, 255, _font())
-    return mask
+    return _sprite(mask, colour)
+
+
+@cache
+def _dot(colour: str, radius: float) -> pygame.Surface:
+    side = (2 * int(radius) + 3) * FINE
+    mask = Image.new("L", (side, side))
+    ImageDraw.Draw(mask).circle((side / 2 - 0.5,) * 2, radius * FINE, 255)
+    return _sprite(mask.reduce(FINE), colour)
 
 
 class Canvas:
     """Points are complex numbers: x + iy, with y down."""
 
     def __init__(self, width: int, height: int) -> None:
-        self._image = Image.new("RGB", (width * FINE, height * FINE), PAPER)
-        self._pen = ImageDraw.Draw(self._image)
+        self.pixels = np.full((height, width, 3), 255, np.uint8)
+        self._surface = pygame.image.frombuffer(self.pixels.data, (width, height), "RGB")
 
-    def line(self, points: Any, colour: str, width: float = 1) -> None:
-        if len(flat := _flat(points)) > 2:
-            self._pen.line(flat, colour, round(width * FINE))
+    def line(self, points: Any, colour: str, width: int = 1) -> None:
+        if np.size(points) > 1:
+            pygame.draw.aalines(self._surface, colour, False, _pairs(points))
+            if width > 1:
+                pygame.draw.lines(self._surface, colour, False, _pairs(points), width)
 
     def area(self, points: Any, colour: str) -> None:
-        self._pen.polygon(_flat(points), colour)
+        pygame.draw.polygon(self._surface, colour, _pairs(points))
 
     def dots(self, points: Any, colour: str, radius: float) -> None:
-        flat = _flat(points)
-        for centre in zip(flat[::2], flat[1::2], strict=True):
-            self._pen.circle(centre, radius * FINE, colour)
+        dot = _dot(colour, radius)
+        corners = _pairs(points - (dot.get_width() / 2 - 1) * (1 + 1j))
+        self._surface.fblits([(dot, corner) for corner in corners])
+
+    def erase_below(self, y: int) -> None:
+        self.pixels[y:] = 255
 
     def text(self, corner: complex, text: str, colour: str = INK) -> float:
         """Write from a top left corner, and return the width that took."""
-        mask = _lettering(text if len(text) <= 40 else text[:37] + "...")
-        self._image.paste(colour, (int(corner.real * FINE), int(corner.imag * FINE)), mask)
-        return mask.width / FINE
-
-    def pixels(self) -> np.ndarray:
-        return np.array(self._image.reduce(FINE))
+        sprite = _lettering(text if len(text) <= 40 else text[:37] + "...", colour)
+        self._surface.blit(sprite, (corner.real, corner.imag))
+        return sprite.get_width()
 
 
-def _flat(points: Any) -> list[float]:
-    return list((np.array(points, complex, ndmin=1) * FINE).view(float).clip(-1e5, 1e5).tolist())
+def _pairs(points: Any) -> Any:
+    return np.array(points, complex, ndmin=1).view(float).reshape(-1, 2).clip(-1e4, 1e4).tolist()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tempo_env.render.canvas import AUTOMATON, CATEGORIES, FAINT, INK, PAPER, RAY, SHAPE, Canvas
+from tempo_env.render.canvas import AUTOMATON, CATEGORIES, FAINT, INK, RAY, SHAPE, Canvas
 from tempo_env.task import Task
 
 WIDTH, HEIGHT, MARGIN = 640, 480, 24
@@ -17,14 +17,14 @@ def draw(
     canvas, now = Canvas(WIDTH, HEIGHT), track[-1]
     here = track["presentation"] == now["presentation"]
     _scene(canvas, task, track[here], poses[here])
-    canvas.area(_box((SCENE[1] + 4, HEIGHT), 0), PAPER)  # a ray that meets nothing ends here
+    canvas.erase_below(SCENE[1] + 4)  # a ray that meets nothing ends here
     _strip(canvas, task, readings, actions, len(readings) + min(now["left"], 256 - len(readings)))
     label = int(now["label"])
     used = canvas.text(MARGIN + 6j, task.label_names[label], CATEGORIES[label % len(CATEGORIES)])
     if now["left"]:
         step = f"step {now['length'] - now['left']} of {now['length']}"
     canvas.text(MARGIN + used + 12 + 6j, step if now["left"] else "ended")
-    return canvas.pixels()
+    return canvas.pixels
 
 
 def _scene(canvas: Canvas, task: Task, track: np.ndarray, poses: np.ndarray) -> None:
@@ -82,7 +82,7 @@ def _strip(
         return 1j * (band[1] - 3 - values.clip(0, 1) * (np.ptp(band) - 6))
 
     for band in (READINGS, SCORES):
-        canvas.line(_box(band, MARGIN), FAINT)
+        canvas.line(_box(band), FAINT)
     canvas.line(x + heights(readings, READINGS), INK)
     canvas.dots(x + heights(readings, READINGS), INK, 1.5)
     canvas.dots(x[1:] + heights(actions[:, 0], READINGS), RAY, 2)
@@ -95,11 +95,11 @@ def _strip(
     at += canvas.text(at, "scores:") + 12
     for label, name in enumerate(task.label_names):
         colour = CATEGORIES[label % len(CATEGORIES)]
-        canvas.line(x[:-1] + heights((scores[:, label] - low) / (high - low), SCORES), colour, 1.5)
+        canvas.line(x[:-1] + heights((scores[:, label] - low) / (high - low), SCORES), colour)
         if at.real < WIDTH:
             at += canvas.text(at, name, colour) + 12
 
 
-def _box(band: tuple[int, int], margin: int) -> list[complex]:
-    corners = (margin, 0), (WIDTH - margin, 0), (WIDTH - margin, 1), (margin, 1), (margin, 0)
+def _box(band: tuple[int, int]) -> list[complex]:
+    corners = (MARGIN, 0), (WIDTH - MARGIN, 0), (WIDTH - MARGIN, 1), (MARGIN, 1), (MARGIN, 0)
     return [complex(x, band[side]) for x, side in corners]

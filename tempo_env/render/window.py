@@ -1,11 +1,6 @@
 """The window of "human" mode."""
 
-import os
-
 import numpy as np
-
-os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-
 import pygame
 
 
