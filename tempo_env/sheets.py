@@ -52,6 +52,8 @@ class Sheet:
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path, self._content = path, read_utf8(path) if content is None else content
+        # pandas reads a path on all cores, and a buffer on one
+        self._unchanged = content is None and len(self._content) == path.stat().st_size
         numbered = enumerate(io.BytesIO(self._content), 1)
         lines = [
             (n, text.decode())
@@ -81,7 +83,7 @@ class Sheet:
         return [cell.strip() for cell in cells]
 
     def _decimal_mark(self) -> str:
-        numbers = [(n, c) for n, cells in self.head for c in cells[:2000] if is_number(c)]
+        numbers = [(n, c) for n, cells in self.head for c in cells[:200] if is_number(c)]
         commas = [(n, cell) for n, cell in numbers if "," in cell]
         grouped = all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas)
         if commas and grouped and self._separator != ";":
@@ -95,27 +97,25 @@ class Sheet:
         """At least as many cells as any row has."""
         if self._separator == " ":
             return max(len(line.split()) for line in io.BytesIO(self._content))
-        mark = self._separator.encode()
-        return 1 + max(line.count(mark) for line in io.BytesIO(self._content))
+        mark = ord(self._separator)
+        lines = (np.frombuffer(line, "u1") for line in io.BytesIO(self._content))
+        return 1 + max(int(np.count_nonzero(line == mark)) for line in lines)
 
     def body(self, first_line: int, width: int, texts: Collection[int]) -> pd.DataFrame:
         """The rows from `first_line` on that are not blank, indexed by line number.
 
         The columns in `texts` are categories of strings, and the others are checked to be numbers.
         """
-        if width * (self._content.count(b"\n") + 1) > MAX_CELLS:
+        if width * np.count_nonzero(np.frombuffer(self._content, "u1") == 10) > MAX_CELLS:
             raise ValueError(
                 f"{self.path} has over {MAX_CELLS:,} cells once its rows are padded to the widest"
             )
-        stream = io.BytesIO(self._content)
-        for _ in range(first_line - 1):
-            stream.readline()
         if len(cells := dict(self.head)[first_line]) > width:
             if any(cells[width:]):
                 raise self.fault(first_line, f"it has {len(cells)} cells, and {width} are expected")
             width = len(cells)
         numeric = [column for column in range(width) if column not in texts]
-        table = self._parsed(stream, first_line, width, texts, numeric)
+        table = self._parsed(first_line, width, texts, numeric)
         table.index = table.index + first_line
         for column, kind in table.dtypes.items():
             if column in texts:
@@ -132,7 +132,6 @@ class Sheet:
 
     def _parsed(
         self,
-        stream: io.BytesIO,
         first_line: int,
         width: int,
         texts: Collection[int],
@@ -141,7 +140,9 @@ class Sheet:
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 return pd.read_csv(
-                    stream, sep=r"\s+" if self._separator == " " else self._separator,
+                    self.path if self._unchanged else io.BytesIO(self._content),
+                    skiprows=first_line - 1, compression=None,
+                    sep=r"\s+" if self._separator == " " else self._separator,
                     decimal=self._decimal, header=None, names=range(width),
                     dtype=dict.fromkeys(texts, "category"), keep_default_na=False,
                     na_values=dict.fromkeys(numeric, MISSING), skip_blank_lines=False,
@@ -149,11 +150,7 @@ class Sheet:
                 )  # fmt: skip
         except pd.errors.ParserError as error:
             cause = str(error).rpartition("C error: ")[2].strip()
-            cause = re.sub(
-                r"(line|row) (\d+)",
-                lambda m: f"line {int(m[2]) + first_line - (m[1] == 'line')}",
-                cause,
-            )
+            cause = re.sub(r"row (\d+)", lambda row: f"line {int(row[1]) + 1}", cause)
             raise ValueError(f"{self.path}: {cause}") from None
 
     def _numbers(self, column: pd.Series) -> Any:
@@ -174,4 +171,7 @@ def _stripped(column: pd.Series) -> pd.Series:
     texts = column.cat.categories.astype(str).str.strip().str.normalize("NFC")
     names = np.append(texts, "")  # code −1 is a short row
     codes, distinct = pd.factorize(names)
-    return pd.Series(pd.Categorical.from_codes(codes[column.cat.codes], distinct), column.index)
+    codes = codes.astype(np.min_scalar_type(-2 * len(codes)))
+    return pd.Series(
+        pd.Categorical.from_codes(codes[column.cat.codes], distinct, validate=False), column.index
+    )

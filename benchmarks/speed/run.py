@@ -13,13 +13,13 @@ GROUPS = ["envs", "training", "running", "tools", "commands"]
 
 
 def _figure(value: float) -> str:
-    return f"{float(f'{value:.3g}'):,.{0 if value >= 100 else 3}f}".replace(".000", "")
+    return f"{float(f'{value:.3g}'):,.10g}"
 
 
 def _cells(row: Row) -> list[str]:
     ratio, target = row.rate / row.peer_rate, ""
     if row.target:
-        target = f"{row.target:.3g}×" + " (missed)" * (ratio < row.target)
+        target = f"{round(row.target, 2):,g}×" + " (missed)" * bool(ratio < row.target)
     versus = [row.peer, f"{ratio:,.{2 if ratio < 100 else 0}f}×" if row.peer else ""]
     return [row.path, f"{_figure(row.rate)} {row.unit}/s", f"{row.peak:.0f}", *versus, target]
 

@@ -129,7 +129,7 @@ def _rows() -> Iterator[Row]:
         "fit lstm, 20 classes, 2,000-step laps", "laps", fitting("lstm", 1001, large), peer, None, 1
     )
     for units in (100, 300):
-        ours, peer = fitting("esn", 10_000, hidden_size=units), {"ReservoirPy": reservoirpy(units)}
+        ours, peer = fitting("esn", 30_000, hidden_size=units), {"ReservoirPy": reservoirpy(units)}
         yield race(f"fit esn, {units} units", "laps", ours, peer, 10, 2)
     for name, kind, budget in (
         ("lstm-paper", nn.LSTM, 20_000), ("rnnpb", nn.RNN, 20_000), ("gru", nn.GRU, 5000),

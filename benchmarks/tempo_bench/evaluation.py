@@ -67,6 +67,8 @@ def played(
     agent: Agent, task: Task, episodes: int, seed: int, split: str, batch_size: int | None = None
 ) -> Iterator[tuple[Batch, np.ndarray]]:
     """Batches of a stream's episodes, each with the actions that a suited agent gave in them."""
+    if batch_size is None and isinstance(agent, Model):
+        batch_size = agent.episodes_at_once
     size = (1, STEPS_AT_ONCE) if batch_size is None else (whole("batch_size", batch_size), 0)
     task, first = agent.holding(task) if isinstance(agent, Model) else task, 0
     for batch in Stream(task, seed, split).chunks(episodes, *size):

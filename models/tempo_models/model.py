@@ -47,6 +47,7 @@ class Model:
     learns: ClassVar[bool] = True  # if not, `fit` only tells it the task
     acts: ClassVar[bool] = False  # whether it chooses an active env's controls, or holds them fixed
     absorbs_validation: ClassVar[bool] = False  # whether it ends by learning those recordings too
+    episodes_at_once: ClassVar[int | None] = None  # if each one's state is large
     rest: ClassVar[float] = 0
     default_presentations: ClassVar[int] = 100_000
     grid: ClassVar[list[dict[str, Any]]] = [{}]  # the settings that a tuned suite chooses among

@@ -92,18 +92,25 @@ class GRU(TorchModel):
     def state_size(self) -> int:
         return self.hidden_size
 
-    def transition(self, states: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        seen, net = np.array(readings, np.float32).reshape(-1, 1), cast(GRUNet, self.module)
+    def _advance(
+        self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Unlike an outside module it can carry its state, so a step need not replay the past."""
+        net, rows = cast(GRUNet, self.module), np.arange(len(readings))
+        state = np.zeros((len(readings), self.hidden_size)) if state is None else state
         inputs, before = (
             torch.tensor(values, dtype=torch.float32, device=self.device)
-            for values in (self.scaling.inputs(seen), states[None])
+            for values in (self.scaling.inputs(readings), state[None])
         )
         with torch.no_grad():
             hidden = net.gru(inputs, before)[0]
-            actions = self.scaling.actions(
-                seen, net.readout(hidden).numpy(force=True), None, LOGITS
-            )
-        return hidden[:, 0].numpy(force=True), actions[:, 0, 0]
+            outputs = net.readout(hidden).numpy(force=True).copy()
+        state = hidden.numpy(force=True)[rows, -1 if lengths is None else lengths - 1]
+        return self.scaling.actions(readings, outputs, lengths, LOGITS), state
+
+    def transition(self, states: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        actions, states = self._step(np.array(readings, np.float32).reshape(-1, 1), states)
+        return states, actions[:, 0]
 
 
 @dataclass(kw_only=True, eq=False)

@@ -148,33 +148,30 @@ def _long(sheet: Sheet, first_line: int, width: int, roles: dict[str, int]) -> R
     if "time" in roles and is_number(dict(sheet.head)[first_line][roles["time"]]):
         numeric.add(roles["time"])
     table = sheet.body(first_line, width, set(range(width)) - numeric)
-    column, lines = {role: table[i] for role, i in roles.items()}, table.index.to_numpy()
+    column = {role: table[i] for role, i in roles.items()}
 
-    def refuse(faulty: np.ndarray, cause: str, order: np.ndarray | slice = slice(None)) -> None:
+    def refuse(faulty: np.ndarray, cause: str, lines: pd.Index = table.index) -> None:
         if faulty.any():
-            raise sheet.fault(lines[order][np.argmax(faulty)], cause)
+            raise sheet.fault(lines[np.argmax(faulty)], cause)
 
     refuse((column["series"] == "").to_numpy(), "the series is not named")
-    series = pd.factorize(column["series"].cat.codes)[0]
-    times = _times(column["time"]) if "time" in roles else lines
+    times = _times(column["time"]) if "time" in roles else table.index.to_numpy()
     refuse(pd.isna(times), "the time must be a number or an ISO date")
-    steps, later = np.diff(series), times[1:] > times[:-1]
-    in_order = np.all((steps > 0) | ((steps == 0) & later))
-    order = np.arange(len(lines)) if in_order else np.lexsort((times, series))
-    same = np.diff(series[order], prepend=-1) == 0
-    refuse(
-        same & np.append(False, times[order][1:] == times[order][:-1]),
-        "its series has this time twice",
-        order,
-    )
-    starts, labels = order[~same], None
+    series = column["series"].cat.codes.to_numpy()
+    same = series[1:] == series[:-1]
+    together = np.count_nonzero(~same) < len(set(series[1:][~same]) | {series[0]})
+    if not together or (same & (times[1:] <= times[:-1])).any():
+        order = np.lexsort((times, pd.factorize(series)[0]))
+        column = {role: values.iloc[order] for role, values in column.items()}
+        times, same = times[order], np.diff(series[order]) == 0
+    lines, starts = column["value"].index, np.append(0, 1 + np.flatnonzero(~same))
+    refuse(same & (times[1:] == times[:-1]), "its series has this time twice", lines[1:])
+    labels = None
     if "label" in roles:
-        codes = column["label"].cat.codes.to_numpy()[order]
-        refuse(
-            same & (np.diff(codes, prepend=0) != 0), "its series had another label before", order
-        )
+        codes = column["label"].cat.codes.to_numpy()
+        refuse(same & (codes[1:] != codes[:-1]), "its series had another label before", lines[1:])
         labels = column["label"].iloc[starts].tolist()
-    rows = np.split(column["value"].to_numpy(np.float64)[order], np.flatnonzero(~same)[1:])
+    rows = np.split(column["value"].to_numpy(np.float64), starts[1:])
     names = column["series"].iloc[starts].tolist()
     return Recordings.checked(
         rows, labels, str(sheet.path), lambda i: f"line {lines[starts[i]]}", names

@@ -104,7 +104,7 @@ def _label_names(recordings: Recordings) -> list[str]:
 def _groups(recordings: Recordings, generator: np.random.Generator) -> Iterator[list[list[int]]]:
     """Each class's series in random order. Copies of a series are one group, and stay together."""
     classes: dict[str, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for i, pair in enumerate(zip(recordings.labels or (), recordings.fingerprints(), strict=True)):
+    for i, pair in enumerate(zip(recordings.labels or (), recordings.fingerprints, strict=True)):
         classes[pair[0]][pair[1]].append(i)
     for label in sorted(classes):
         groups = list(classes[label].values())

@@ -31,6 +31,7 @@ class Recordings:
     labels: list[str] | None
     names: list[str]
     source: str
+    fingerprints: list[bytes]
 
     @classmethod
     def checked(
@@ -61,7 +62,13 @@ class Recordings:
         texts = None if labels is None else [label_text(label) for label in labels]
         if texts is not None and "" in texts:
             raise ValueError(f"{source}, {place(texts.index(''))}: the label is missing")
-        return cls(series, texts, list(names or map(str, range(1, len(rows) + 1))), source)
+        return cls(
+            series,
+            texts,
+            list(names or map(str, range(1, len(rows) + 1))),
+            source,
+            list(map(_fingerprint, series)),
+        )
 
     @classmethod
     def from_arrays(cls, values: Any, labels: Any, source: str) -> Self:
@@ -94,14 +101,15 @@ class Recordings:
     def part(self, chosen: Sequence[int]) -> "Recordings":
         labels = None if self.labels is None else [self.labels[i] for i in chosen]
         series, names = [self.series[i] for i in chosen], [self.names[i] for i in chosen]
-        return Recordings(series, labels, names, self.source)
+        return Recordings(
+            series, labels, names, self.source, [self.fingerprints[i] for i in chosen]
+        )
 
-    def fingerprints(self) -> list[bytes]:
-        """Equal for series that are equal to float32's precision, apart from a large offset."""
-        marks = []
-        for series in self.series:
-            offset = np.round(series[-1] / 1024) * 1024
-            values = np.append(series - offset, offset).astype(np.float32) + 0
-            values[np.isnan(values)] = np.inf
-            marks.append(hashlib.blake2b(values.tobytes(), digest_size=8).digest())
-        return marks
+
+def _fingerprint(series: np.ndarray) -> bytes:
+    """Equal for series that are equal to float32's precision, apart from a large offset."""
+    offset = round(float(series[-1]) / 1024) * 1024.0
+    values = (series - offset if offset else series).astype(np.float32)
+    values += 0  # −0 becomes 0
+    values[np.isnan(values)] = np.inf
+    return hashlib.sha256(values.tobytes() + offset.hex().encode()).digest()[:8]

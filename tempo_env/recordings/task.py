@@ -26,8 +26,8 @@ class Units(NamedTuple):
 
     @classmethod
     def of(cls, recordings: Recordings) -> Self:
-        values = np.concatenate(recordings.series)
-        low, high = float(np.nanmin(values)), float(np.nanmax(values))
+        low = float(min(map(np.fmin.reduce, recordings.series)))
+        high = float(max(map(np.fmax.reduce, recordings.series)))
         return cls(low, high - low or 1.0)
 
     @property
@@ -154,7 +154,7 @@ class RecordedTask(Task):
         derived = self._derived["train"]
         if "digest" not in derived:
             learnt, folds, tested, _, units, augment = self._data
-            content = [(part.labels, part.fingerprints()) for part in (learnt, tested)]
+            content = [(part.labels, part.fingerprints) for part in (learnt, tested)]
             described = repr((content, folds.tolist(), units, augment and AUGMENTATION))
             derived["digest"] = hashlib.sha256(described.encode()).hexdigest()[:16]
         given = sorted(set(self._given) & set(AUGMENTATION))  # these switch an augmentation off
@@ -162,7 +162,7 @@ class RecordedTask(Task):
 
     def marks(self, *splits: str) -> list[str]:
         """A fingerprint of each series in these splits."""
-        return [mark.hex() for split in splits for mark in self.parts[split].fingerprints()]
+        return [mark.hex() for split in splits for mark in self.parts[split].fingerprints]
 
     def facts(self) -> dict[str, int]:
         """Counts that a reader of the results should know."""

@@ -56,6 +56,7 @@ def test_each_format_gives_the_same_series(name, tmp_path):
         ("a.csv", "label,subject,t1,t2\na,1,2,3\n", "'subject' does not look like a step"),
         ("a.csv", WIDE + "Total,9,7,11,14\n", "line 4: this looks like a summary"),
         ("a.csv", 'series,label,value\ns,"a\nb",1\n', "line 2: a quoted cell runs over"),
+        ("a.csv", "A title\nseries,label,value\ns,a,1\ns,a,2,3\n", "3 fields in line 4, saw 4"),
         ("a.ts", "@univariate false\n@data\n1,2:3,4:a\n", "line 1: it is multivariate"),
         ("a.ts", "@data\n1,2:3,4:a\n", "line 2: .*one channel"),
         ("a.ts", "@targetLabel true\n@data\n1,2:0.5\n", "regression"),
@@ -190,7 +191,7 @@ def test_masks_frames_and_tensors_mean_what_plain_arrays_do():
         np.testing.assert_equal((found.series, found.labels), (list(values), list("0101")))
     with pytest.raises(ValueError, match="holds the labels"):
         read_recordings((pd.DataFrame(values).assign(label=labels), labels))
-    assert len(set(read_recordings((values + 1e9, labels)).fingerprints())) == 4
+    assert len(set(read_recordings((values + 1e9, labels)).fingerprints)) == 4
 
 
 def test_a_model_is_not_scored_on_series_that_it_learnt_from_another_split():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tempo_env.checks import number
-from tempo_env.controls import CONTROLS
+from tempo_env.controls import ANSWER, ANSWER_ABOVE, CONTROLS
 from tempo_models.ideal.observer import Belief, Ideal
 
 
@@ -17,7 +17,7 @@ class IdealActive(Ideal):
         confidence: With the "answer" control, it answers once a category is this probable.
     """
 
-    name, acts = "ideal-active", True
+    name, acts, episodes_at_once = "ideal-active", True, 16
 
     confidence: float = 0.99
 
@@ -29,9 +29,12 @@ class IdealActive(Ideal):
         self, observations: np.ndarray, state: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         beliefs = np.zeros(len(observations), object)
-        actions = np.empty((len(observations), *self.task.action_space.shape), np.float32)
+        actions = np.zeros((len(observations), *self.task.action_space.shape), np.float32)
         chosen = [CONTROLS.index(name) for name in self.task.conditions.controls]
         for i, observation in enumerate(observations):
+            answered = ANSWER in chosen and observation[-2] > ANSWER_ABOVE
+            if chosen and (answered or observation[-1] == 0):
+                continue  # its episode is over, and it is only waiting for the rest of a batch
             belief = Belief(self) if state is None or not state[i] else state[i].copy()
             answer = belief.observe(observation[:1], choosing=bool(chosen))[0]
             controls = np.append(belief.controls[-1], answer[1:].max() >= self.confidence)
