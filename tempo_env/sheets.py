@@ -5,7 +5,7 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ import pandas as pd
 MAX_BYTES = 2**31
 MAX_CELLS = 400_000_000
 HEAD = 40  # lines from which the separators and the header are read
-MISSING = ["", "?", "NaN", "nan", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+_BLANK = ["", "?", "NaN", "nan"]  # missing even as a label
+MISSING = [*_BLANK, "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
 
@@ -115,7 +116,7 @@ class Sheet:
                 raise self.fault(first_line, f"it has {len(cells)} cells, and {width} are expected")
             width = len(cells)
         numeric = [column for column in range(width) if column not in texts]
-        table = self._parsed(first_line, width, texts, numeric)
+        table = self._parsed(first_line, width, texts)
         table.index = table.index + first_line
         for column, kind in table.dtypes.items():
             if column in texts:
@@ -130,13 +131,7 @@ class Sheet:
             blank[blank] = table.loc[blank, numeric].isna().all(axis=1)
         return table[~blank] if blank.any() else table
 
-    def _parsed(
-        self,
-        first_line: int,
-        width: int,
-        texts: Collection[int],
-        numeric: Sequence[int],
-    ) -> pd.DataFrame:
+    def _parsed(self, first_line: int, width: int, texts: Collection[int]) -> pd.DataFrame:
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 return pd.read_csv(
@@ -144,8 +139,8 @@ class Sheet:
                     skiprows=first_line - 1, compression=None,
                     sep=r"\s+" if self._separator == " " else self._separator,
                     decimal=self._decimal, header=None, names=range(width),
-                    dtype=dict.fromkeys(texts, "category"), keep_default_na=False,
-                    na_values=dict.fromkeys(numeric, MISSING), skip_blank_lines=False,
+                    dtype=dict.fromkeys(texts, object), keep_default_na=False,
+                    na_values=_BLANK, skip_blank_lines=False,
                     skipinitialspace=True,
                 )  # fmt: skip
         except pd.errors.ParserError as error:
@@ -168,10 +163,10 @@ class Sheet:
 
 
 def _stripped(column: pd.Series) -> pd.Series:
-    texts = column.cat.categories.astype(str).str.strip().str.normalize("NFC")
-    names = np.append(texts, "")  # code −1 is a short row
-    codes, distinct = pd.factorize(names)
-    codes = codes.astype(np.min_scalar_type(-2 * len(codes)))
-    return pd.Series(
-        pd.Categorical.from_codes(codes[column.cat.codes], distinct, validate=False), column.index
-    )
+    """Text as categories. A long table repeats it for many rows, so only each run is looked at."""
+    cells = column.to_numpy(object)
+    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    codes, written = pd.factorize(pd.Series(cells[starts]).fillna(""))
+    merged, distinct = pd.factorize(written.astype(str).str.strip().str.normalize("NFC"))
+    codes = np.repeat(merged[codes].astype(np.int32), np.diff(starts, append=len(cells)))
+    return pd.Series(pd.Categorical.from_codes(codes, distinct, validate=False), column.index)

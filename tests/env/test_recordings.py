@@ -68,6 +68,12 @@ def test_bad_files_name_the_cause(name, text, message, tmp_path):
         load_recordings(tmp_path / name)
 
 
+def test_none_is_a_label_but_a_missing_value(tmp_path):
+    (tmp_path / "a.csv").write_text("None,1,None,3,4,5\nNA,NA,2,3,4,5\n")
+    found = read_recordings(tmp_path / "a.csv")
+    assert found.labels == ["None", "NA"] and np.isnan(found.series).sum() == 2
+
+
 def test_the_training_file_alone_sets_labels_and_scaling():
     train = waves(labels=("a", "b", "c"))
     task = load_recordings(train, ([[1000, 2000]], ["c"]))
