@@ -109,8 +109,12 @@ def sinusoid_figure(model: Model) -> Figure:
     figure, grid = panels(3, 3, 3.8, solid=True)
     for axes, name, values in zip(grid, RANGES, parameters.T, strict=True):
         figure.colorbar(
-            axes.scatter(*pbs.T, c=values, depthshade=False), ax=axes, shrink=0.6, location="bottom"
+            axes.scatter(*pbs.T, c=values, depthshade=False),
+            ax=axes,
+            shrink=0.6,
+            location="bottom",
+            label=name,
         )
-        axes.set_box_aspect(None, zoom=0.85)
-        axes.set(title=name, xlabel="pb1", ylabel="pb2", zlabel="pb3")
+        axes.set_box_aspect(None, zoom=0.75)
+        axes.set(xlabel="pb1", ylabel="pb2", zlabel="pb3")
     return figure
