@@ -70,7 +70,8 @@ def along_axes(scores: pd.DataFrame, styles: Styles, score: str) -> Figure | Non
             value, low, high = (part[score + end] / unit for end in ("", "_low", "_high"))
             axes.plot(value.to_numpy(), marker=".", **styles[model])
             axes.fill_between(range(len(levels)), low, high, fc=styles[model]["color"], alpha=0.15)
-        axes.set_xticks(range(len(levels)), [plain(name.rpartition("=")[2]) for name in levels])
+        ticks = [plain(name.rpartition("=")[2]) for name in levels]
+        axes.set_xticks(range(len(ticks)), ticks, rotation=30 * (len("".join(ticks)) > 36))
         axes.set(title=plain(env), ylabel="mse / copying's" if score == "mse" else "step accuracy")
         axes.set_xlabel(plain(axis) + (" (trained at each)" if retrained else " (test only)"))
         if score == "mse":
