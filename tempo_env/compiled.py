@@ -30,7 +30,7 @@ class _Notice(event.Listener):
     def on_start(self, happening: Any) -> None:
         if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("tempo_"):
             self.said = True
-            print("Tempo is compiling what this needs; later runs reuse it.", file=sys.stderr)
+            print("Tempo is compiling; later runs reuse the result.\n", end="", file=sys.stderr)
 
     def on_end(self, happening: Any) -> None:
         pass
