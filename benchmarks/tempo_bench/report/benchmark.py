@@ -165,7 +165,7 @@ def _curves(page: Page, runs: pd.DataFrame) -> None:
         ("learning_prediction", learning("mse"), ("presentations", "mse"), " y",
          "Learning to predict, on validation episodes."),
         ("accuracy_by_step", by_step, ("readings seen", "accuracy"), "x",
-         "How evidence builds up within a presentation."),
+         "How evidence builds up. Each point covers only the presentations that last so long."),
         ("closed_loop", by_horizon, ("steps ahead", "mse"), "y",
          "Closed loop from the middle of a presentation: each prediction is the next input."),
     ):  # fmt: skip
