@@ -85,6 +85,11 @@ class Conditions:
 NAMES = tuple(entry.name for entry in fields(Conditions) if entry.compare)
 
 
+def for_fit(conditions: Mapping[str, Any]) -> dict[str, Any]:
+    """The same conditions, named as `fit` takes them."""
+    return {PER_EPISODE if name == "presentations" else name: v for name, v in conditions.items()}
+
+
 def _parse(name: str, value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = value.tolist()

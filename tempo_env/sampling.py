@@ -71,6 +71,14 @@ class Batch:
         return last
 
 
+def by_length(lengths: NDArray[np.int64], steps: int) -> Iterator[NDArray[np.intp]]:
+    """Indices in groups of like length, longest first, that each pad to about `steps` steps."""
+    waiting = np.argsort(-lengths, kind="stable")
+    while len(waiting):
+        rows, waiting = np.split(waiting, [max(1, steps // lengths[waiting[0]])])
+        yield rows
+
+
 @kernel
 def _draw(world: World, automata: Any, label: int, phase: float, draws: Any, lengths: Any) -> None:
     automaton = automata[0]

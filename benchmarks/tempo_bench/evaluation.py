@@ -46,14 +46,12 @@ def evaluate(
         >>> scores.mse == scores.copy_mse
         True
     """
-    task = get_task(env, **conditions)
-    if isinstance(agent, Model):
-        task = agent.holding(task)
-        if split == "validation" and task.recorded and agent.absorbs_validation:
-            raise ValueError(
-                f"{agent.name} ends by learning the validation series too; its score on them "
-                "before that is history[-1]"
-            )
+    task = as_met(agent, get_task(env, **conditions))
+    if split == "validation" and task.recorded and absorbs_validation(agent):
+        raise ValueError(
+            f"{agent.name} ends by learning the validation series too; its score on them "
+            "before that is history[-1]"
+        )
     shown = task.for_split(split)
     usual = len(shown.shapes) if shown.replayed else 1000
     episodes = whole("episodes", usual if episodes is None else episodes)
@@ -70,7 +68,7 @@ def played(
     if batch_size is None and isinstance(agent, Model):
         batch_size = agent.episodes_at_once
     size = (1, STEPS_AT_ONCE) if batch_size is None else (whole("batch_size", batch_size), 0)
-    task, first = agent.holding(task) if isinstance(agent, Model) else task, 0
+    task, first = as_met(agent, task), 0
     for batch in Stream(task, seed, split).chunks(episodes, *size):
         if runs_whole(agent):
             yield batch, agent.run(batch.readings[:, :-1], batch.lengths)
@@ -92,6 +90,15 @@ def suited(agent: Any, task: Task) -> Agent:
             f"deterministic); wrap a torch module class with from_torch. Got {agent!r:.80}"
         )
     return agent.for_task(task) if isinstance(agent, Model) else agent
+
+
+def as_met(agent: Agent, task: Task) -> Task:
+    """The task under a zoo model's own controls and scaling; for other agents, as it is."""
+    return agent.holding(task) if isinstance(agent, Model) else task
+
+
+def absorbs_validation(agent: Agent) -> TypeGuard[Model]:
+    return isinstance(agent, Model) and agent.absorbs_validation
 
 
 def runs_whole(agent: Agent) -> TypeGuard[Model]:

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tempo_bench.evaluation import stepper, suited
+from tempo_bench.evaluation import as_met, stepper, suited
 from tempo_env.checks import one_of
 from tempo_env.env import TempoEnv
 from tempo_env.files import write_atomically
 from tempo_env.task import Task
 from tempo_models.agent import Agent
-from tempo_models.model import Model
 
 MOST_FRAMES = 200
 
@@ -20,7 +19,7 @@ MOST_FRAMES = 200
 def film(task: Task, agent: Agent, path: Path, seed: int = 0, episodes: int = 1) -> None:
     """Write test episodes as a GIF; or, in another format, the first one three quarters through."""
     kind = one_of("the picture's suffix", path.suffix.lower(), (".png", ".gif", ".jpg", ".pdf"))
-    task = agent.holding(task) if isinstance(agent, Model) else task
+    task = as_met(agent, task)
     env, agent = TempoEnv(task, render_mode="rgb_array", split="test"), suited(agent, task)
     every, frames = 1 + episodes * task.for_split("test").longest // MOST_FRAMES, []
     for episode in range(episodes if kind == ".gif" else 1):

@@ -20,9 +20,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import tempo_models
-from tempo_bench.evaluation import evaluate
+from tempo_bench.evaluation import absorbs_validation, evaluate
 from tempo_bench.measures import TEST_SEED, measure
-from tempo_env.conditions import PER_EPISODE
+from tempo_env.conditions import for_fit
 from tempo_env.registry import get_task
 from tempo_env.task import Task
 from tempo_models.model import Model
@@ -163,7 +163,7 @@ def _run(job: Job) -> Outcome:
 
 
 def _validation_accuracy(agent: Any, job: Job) -> float:
-    if isinstance(agent, Model) and agent.absorbs_validation:
+    if absorbs_validation(agent):
         return float(agent.history[-1]["final_accuracy"])
     return evaluate(agent, job.training.task.for_seed(job.seed), split="validation").final_accuracy
 
@@ -172,9 +172,7 @@ def _trained(job: Job, chosen: dict[str, Any], presentations: int) -> Any:
     _seed_globals(job.seed)
     agent = job.entrant.make(chosen)
     _seed_globals(job.seed)  # again, since making it may have imported torch
-    arguments = dict(job.training.arguments)
-    if "presentations" in arguments:
-        arguments[PER_EPISODE] = arguments.pop("presentations")
+    arguments = for_fit(job.training.arguments)
     if isinstance(agent, Model):
         arguments["progress"] = False
     if hasattr(agent, "fit"):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tempo_bench.evaluation import STEPS_AT_ONCE
 from tempo_env.recordings.loading import read_recordings
 from tempo_env.recordings.task import Units
+from tempo_env.sampling import by_length
 from tempo_models.model import Model
-
-STEPS_AT_ONCE = 2**17
 
 
 def label_series(model: Model, data: Any) -> pd.DataFrame:
@@ -25,10 +25,8 @@ def label_series(model: Model, data: Any) -> pd.DataFrame:
     found = read_recordings(data if isinstance(data, str | os.PathLike) else (data, None), names)
     series = [units.readings(values) for values in found.series]
     lengths, scores = np.array([len(s) for s in series]), np.empty((len(series), len(names)))
-    waiting = np.argsort(-lengths)
-    while len(waiting):
-        longest = lengths[waiting[0]]
-        rows, waiting = np.split(waiting, [max(1, STEPS_AT_ONCE // longest)])
+    for rows in by_length(lengths, STEPS_AT_ONCE):
+        longest = lengths[rows[0]]
         readings = np.array([np.pad(series[i], (0, longest - lengths[i])) for i in rows])
         actions = model.run(readings.clip(0, 1), lengths[rows])
         scores[rows] = actions[np.arange(len(rows)), lengths[rows] - 1, 1:]

@@ -42,23 +42,23 @@ def plan(suite: Suite, tasks: Mapping[str, Task]) -> list[Run]:
     if taken := set(YARDSTICKS) & {entry.label for entry in entries}:
         raise ValueError(f"{taken.pop()!r} names a yardstick; give a changed one a name of its own")
     entrants, runs = [(entry, *_entrant(entry)) for entry in entries], []
+    ideal, nearest = (_entrant(_plain(name))[0] for name in YARDSTICKS)
+    as_entrant = [(_plain(NEAREST), *_entrant(_plain(NEAREST)))] if NEAREST in labels else []
     for only, env, training, tests, setup, exams in _cells(suite, tasks):
         task, episodes, where = setup.task, suite.episodes, f"{env}, {training.name}"
         if task.recorded:
             episodes = len(task.for_split("test").labels)
-            nearest = _entrant(_plain(NEAREST))[0]
             job = Job(f"{NEAREST}, {where}", nearest, setup, 1, 0, exams, episodes)
             runs.append(Run(env, NEAREST, training, tests, job, None, True))
         else:
-            ideal = _entrant(_plain(IDEAL))[0]
             for test, exam in zip(tests, exams, strict=True):
                 job = Job(f"{IDEAL}, {env}, {test.name}", ideal, exam, 1, 0, (exam,), episodes)
                 runs.append(Run(env, IDEAL, training, [test], job, None, True, IDEAL in labels))
-        extra = [_plain(NEAREST)] if NEAREST in labels and not task.recorded else []
-        for entry, entrant, grid in [*entrants, *((e, *_entrant(e)) for e in extra)]:
+        budget = suite.budget(task)
+        for entry, entrant, grid in entrants if task.recorded else entrants + as_entrant:
             if only is not None and entry.label not in only:
                 continue
-            job = Job(f"{entry.label}, {where}", entrant, setup, suite.budget(task))
+            job = Job(f"{entry.label}, {where}", entrant, setup, budget)
             tuning = None
             if suite.tune and len(grid) > 1:
                 tuning = replace(job, title=f"tuning {job.title}", grid=grid)

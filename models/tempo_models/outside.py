@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tempo_env.sampling import by_length
 from tempo_models.causality import check_causal
 from tempo_models.model import Matrix, Tensors
 from tempo_models.scaling import LOGITS, Scaling
@@ -89,11 +90,9 @@ class TorchModel(TrainedThroughTime):
         """One pass over each sequence, with those of like length together."""
         inputs = self.scaling.inputs(readings)
         outputs = np.zeros((*readings.shape, 1 + len(self.label_names)), np.float32)
-        order = np.argsort(-lengths, kind="stable")
         with torch.no_grad():
-            while len(order):
-                steps = lengths[order[0]]
-                rows, order = np.split(order, [max(1, STEPS_AT_ONCE // steps)])
+            for rows in by_length(lengths, STEPS_AT_ONCE):
+                steps = lengths[rows[0]]
                 result = self._forward(torch.from_numpy(inputs[rows, :steps]))
                 outputs[rows, :steps] = result.numpy(force=True)
         return outputs

@@ -166,6 +166,12 @@ class RecordedTask(Task):
 
     def facts(self) -> dict[str, int]:
         """Counts that a reader of the results should know."""
+        derived = self._derived["test"]
+        if "facts" not in derived:  # every row of the results asks for them
+            derived["facts"] = self._count()
+        return dict(derived["facts"])
+
+    def _count(self) -> dict[str, int]:
         learnt = set(self.marks("train", "validation"))
         readings = np.concatenate([self.units.readings(s) for s in self.parts["test"].series])
         return {f"{split} series": len(part) for split, part in self.parts.items()} | {

@@ -36,20 +36,18 @@ def train(
     """Train one model, save it, and print its test scores."""
     import tempo_models
     from tempo_bench.evaluation import evaluate
-    from tempo_env.conditions import PER_EPISODE
+    from tempo_env.conditions import for_fit
     from tempo_env.files import check_writable
     from tempo_env.registry import get_task
 
     source, conditions = one_task(env, own_tasks(task, train, test)), assignments(condition)
     get_task(source, **conditions)  # refuses an unknown condition before `fit` mistakes it
-    if "presentations" in conditions:
-        conditions[PER_EPISODE] = conditions.pop("presentations")
     agent = tempo_models.make(model, **assignments(setting))
     if not (hasattr(agent, "fit") and hasattr(agent, "save")):
         raise ValueError(f"{model} needs fit and save methods to be trained here")
     check_writable(out)
     budget = {} if presentations is None else {"presentations": presentations}
-    agent.fit(source, seed=seed, **budget, **conditions)
+    agent.fit(source, seed=seed, **budget, **for_fit(conditions))
     agent.save(out)
     scores = evaluate(agent, source, **conditions)
     print(
