@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tempo_env.checks import one_of
-from tempo_env.conditions import Conditions
+from tempo_env.conditions import Conditions, for_fit
 from tempo_env.recordings.series import Recordings
 from tempo_env.shapes import Shape, Wall
 from tempo_env.task import Task
@@ -115,10 +115,7 @@ class RecordedTask(Task):
 
     def with_conditions(self, **conditions: Any) -> "RecordedTask":
         changed: Any = copy.copy(super().with_conditions(**conditions))
-        now = changed.conditions.as_json()
-        changed._given = self._given | {
-            k: now[k] for k in now if any(c.split("_per_")[0] == k for c in conditions)
-        }
+        changed._given = self._given | copy.deepcopy(for_fit(conditions))
         return changed
 
     @property

@@ -204,3 +204,11 @@ def test_a_model_is_not_scored_on_series_that_it_learnt_from_another_split():
     model = tempo_models.make("nearest-neighbour").fit(load_recordings(waves()))
     with pytest.raises(ValueError, match="were in this model's training data"):
         evaluate(model, load_recordings(waves(), seed=1))
+
+
+def test_a_control_that_is_given_as_zero_stays_zero():
+    task = load_recordings(waves(), controls=["speed"])
+    model = tempo_models.make("memoryless").fit(task, 50, fixed_controls={"speed": 1})
+    neutral = evaluate(tempo_models.make("copy"), task).mse
+    assert evaluate(model, task, fixed_controls={"speed": 0}).copy_mse == neutral
+    assert evaluate(model, task).copy_mse != neutral
