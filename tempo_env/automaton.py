@@ -1,4 +1,7 @@
-"""The compiled step: the only place that moves and senses."""
+"""The compiled step: the only place that moves and senses.
+
+`move` and `sense` take one automaton, or a group of them in SIMD lanes.
+"""
 
 from typing import Any
 
@@ -7,6 +10,8 @@ import numpy as np
 from tempo_env.compiled import inline, subroutine
 from tempo_env.geometry import descend, locate
 from tempo_env.randomness import random_bits, two_jitters, uniform
+from tempo_env.simd.branches import patched
+from tempo_env.simd.lanes import cast, where
 from tempo_env.world import FREE, SENSOR_RANGE, World
 
 AUTOMATON = np.dtype(
@@ -18,20 +23,21 @@ AUTOMATON = np.dtype(
         ("stretch", "f8"),  # the object's size over its own
         ("gain", "f8"),  # the reading per unit of distance
         ("noise", "f8"),  # the factor on the coming reading
-        ("steps", "i4"),
-        ("left", "i4"),  # steps until this presentation ends; 0 outside an episode
-        ("shape", "u4"),
-        ("label", "i4"),
-        ("presentation", "i4"),
-        ("length", "i4"),  # actions in this presentation
-        ("pinned_label", "i4"),
+        ("steps", "i8"),
+        ("left", "i8"),  # steps until this presentation ends; 0 outside an episode
+        ("shape", "u8"),
+        ("label", "i8"),
+        ("presentation", "i8"),
+        ("length", "i8"),  # actions in this presentation
+        ("budget", "i8"),  # actions in this episode
+        ("unspent", "i8"),  # this and the two controls are kept up only by the steered step
+        ("angle", "f8"),
+        ("away", "f8"),
+        ("pinned_label", "i8"),
         ("pinned_phase", "f8"),
         ("stream", "u8"),
         ("episode", "i8"),  # how many episodes of the stream have begun
-        ("budget", "i8"),  # actions in this episode
-        ("unspent", "i8"),  # kept up only by the steered step
-    ],
-    align=True,
+    ]
 )
 
 _DRAWS = 8  # places in a presentation's random sequence that come before its noise
@@ -55,7 +61,9 @@ def wrap(position: float, steps: int) -> float:
 @inline
 def stepped(rules: Any, position: float, steps: int, speed: float, slip: float) -> float:
     """The position after moving `speed` nominal steps, with `slip` from −1 to 1 as the noise."""
-    return wrap(position + speed * (1 + rules.translation_noise * slip), steps)
+    position += speed * (1 + rules.translation_noise * slip)
+    position += where(position < 0, steps, where(position >= steps, 0 - steps, 0))
+    return patched(position, (position < 0) | (position >= steps), wrap, (position, steps))
 
 
 @inline
@@ -117,31 +125,30 @@ def begin(world: World, automaton: Any, label: int, phase: float) -> None:
     automaton.budget = automaton.length
     for later in range(1, world.rules[0].presentations):
         automaton.budget += world.rules[0].budget or _draw_lap(world, automaton, later)[2]
-    automaton.unspent = automaton.budget
+    automaton.unspent, automaton.angle, automaton.away = automaton.budget, 0.0, 0.0
 
 
 @inline
-def move(world: World, automaton: Any, speed: float) -> bool:
+def move(world: World, automaton: Any, speed: Any) -> Any:
     """Move `speed` nominal steps, and say whether that ended a presentation.
 
     When one ends and another follows, the automaton goes to the start of the new one.
     """
     rules = world.rules[0]
     automaton.left -= 1
-    last = automaton.left == 0
-    if last and automaton.presentation + 1 < rules.presentations:
-        draw_presentation(world, automaton, automaton.presentation + 1)
-        return True
     slip, jitter = two_jitters(automaton.key, _DRAWS + automaton.length - automaton.left)
     automaton.position = stepped(rules, automaton.position, automaton.steps, speed, slip)
     automaton.noise = 1 + rules.sensor_noise * jitter
-    return bool(last)
+    last, following = automaton.left == 0, automaton.presentation + 1
+    switches = last & (following < rules.presentations)
+    patched(None, switches, draw_presentation, (world, automaton, following))
+    return last
 
 
 @inline
-def reading_of(automaton: Any, gap: float) -> Any:
+def reading_of(automaton: Any, gap: Any) -> Any:
     """reading = distance to the shape / sensor range × noise, held to [0, 1]."""
-    return np.float32(min(gap * (automaton.gain * automaton.noise), 1.0))
+    return cast(min(gap * (automaton.gain * automaton.noise), 1.0), np.float32)
 
 
 @inline

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tempo_env.automaton import AUTOMATON
 from tempo_env.checks import one_of
 from tempo_env.conditions import PER_EPISODE
 from tempo_env.randomness import SPLITS
@@ -31,7 +30,7 @@ class Front:
     def __init__(
         self,
         task: TaskSource,
-        count: int,
+        automata: np.ndarray,
         reward: str | None,
         render_mode: str | None,
         split: str,
@@ -45,7 +44,7 @@ class Front:
         self._weights = preset(reward)
         self._world = pack(self.task)
         self._width = self.task.observation_space.shape[0]
-        self._automata = np.zeros(count, AUTOMATON)
+        self._automata = automata
         self._camera: Camera | None = None
         if render_mode is not None:
             from tempo_env.render import camera

@@ -20,6 +20,7 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_SIMD = sorted(Path(__file__).with_name("simd").glob("*.py"))  # reached through operators
 
 
 class _Notice(event.Listener):
@@ -55,7 +56,7 @@ def kernel(function: Function) -> Function:
     numba only notices edits to the kernel's own file. Naming the cache entry after all that the
     kernel reaches makes an edited helper or constant take effect too. Define helpers first.
     """
-    sources: dict[str, None] = {}
+    sources = dict.fromkeys(map(_text, _SIMD))
     _collect(function, sources, set())
     function.__qualname__ += "_" + hashlib.sha256("".join(sources).encode()).hexdigest()[:12]
     try:
@@ -89,5 +90,5 @@ def _collect(value: Any, sources: dict[str, None], seen: set[Any]) -> None:
 
 
 @cache
-def _text(filename: str) -> str:
+def _text(filename: str | Path) -> str:
     return Path(filename).read_text(encoding="utf-8")

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tempo_env.automaton import begin, move, sense
+from tempo_env.automaton import AUTOMATON, begin, move, sense
 from tempo_env.base import (
     DONE,
     FLOAT32,
@@ -21,7 +21,7 @@ from tempo_env.compiled import kernel, specialise
 from tempo_env.randomness import stream_key
 from tempo_env.registry import TaskSource
 from tempo_env.scoring import USUAL, Weights, all_finite, reward_of
-from tempo_env.steering import is_scored, report, sense_steered, steer
+from tempo_env.steering import commands_in, is_unscored, report, sense_steered, steer
 from tempo_env.world import World, pins
 
 Observation = NDArray[np.float32]
@@ -33,7 +33,7 @@ def _kernels(steered: bool) -> tuple[Any, Any]:
         begin(world, automata[0], label, phase)
         observation[0] = sense(world, automata[0])
         if steered:
-            report(world, automata[0], observation[:0], observation)
+            report(world, automata[0], commands_in(world, None), observation)
 
     def step(
         world: World, automata: Any, weights: Weights, action: Any, observation: Any
@@ -45,10 +45,11 @@ def _kernels(steered: bool) -> tuple[Any, Any]:
             return NOT_FINITE, 0.0, False, 0.0, 0, False
         label = automaton.label
         if steered:
-            last = steer(world, automaton, action)
-            observation[0] = sense_steered(world, automaton, action)
-            report(world, automaton, action, observation)
-            target = observation[0] if is_scored(world, automaton, last) else np.nan
+            commands = commands_in(world, action)
+            last = steer(world, automaton, commands)
+            observation[0] = sense_steered(world, automaton)
+            report(world, automaton, commands, observation)
+            target = np.nan if is_unscored(world, automaton, last) else observation[0]
         else:
             last = move(world, automaton, 1.0)
             target = observation[0] = sense(world, automaton)
@@ -95,7 +96,7 @@ class TempoEnv(Front, gym.Env[Any, Any]):
         split: str = "train",
         **conditions: Any,
     ) -> None:
-        super().__init__(task, 1, reward, render_mode, split, conditions)
+        super().__init__(task, np.zeros(1, AUTOMATON), reward, render_mode, split, conditions)
         self.observation_space = self.task.observation_space
         self.action_space = self.task.action_space
         self._action_shape = self.task.action_space.shape

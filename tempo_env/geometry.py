@@ -6,46 +6,70 @@ import numpy as np
 
 from tempo_env.compiled import inline
 from tempo_env.outline import NOTHING, TOLERANCE, height_at
+from tempo_env.simd.branches import patched
+from tempo_env.simd.lanes import cast, where
 from tempo_env.world import World
 
-height_of = inline(height_at)
+_height = inline(height_at)
 
 _ONE = np.uint64(1)  # unsigned indices spare numba its test for negative ones
 
 
 @inline
-def locate(world: World, shape: Any, lap: float) -> tuple[Any, float]:
+def height_of(world: World, piece: Any, offset: Any) -> Any:
+    return _height(piece.height, piece.slope, offset, world.rules[0].circular)
+
+
+@inline
+def _search(world: World, shape: Any, bucket: Any, low: Any, ahead: float) -> Any:
+    high = np.uint64(world.shapes[shape].first_piece) + np.uint64(world.buckets[bucket + _ONE])
+    while low < high:
+        middle = (low + high + _ONE) >> _ONE
+        if world.pieces[middle].start <= ahead:
+            low = middle
+        else:
+            high = middle - _ONE
+    return low
+
+
+@inline
+def locate(world: World, shape: Any, lap: Any) -> tuple[Any, Any]:
     """The top piece at `lap`, a fraction from 0 to 1, and how far past its start that is."""
     ahead = lap + TOLERANCE
-    if ahead >= 1:
-        ahead -= 1
+    ahead = where(ahead >= 1, ahead - 1, ahead)
     entry = world.shapes[shape]
-    bucket = np.uint64(entry.first_bucket) + np.uint64(np.int64(ahead * entry.buckets))
-    low = np.uint64(world.buckets[bucket])
-    if world.pieces[low + _ONE].start <= ahead:
-        high = np.uint64(world.buckets[bucket + _ONE])
-        while low < high:
-            middle = (low + high + _ONE) >> _ONE
-            if world.pieces[middle].start <= ahead:
-                low = middle
-            else:
-                high = middle - _ONE
+    bucket = entry.first_bucket + cast(cast(ahead * entry.buckets, np.int32), np.uint32)
+    low = entry.first_piece + world.buckets[bucket]
+    beyond = world.pieces[low + _ONE].start <= ahead
+    low = patched(low, beyond, _search, (world, shape, bucket, low, ahead))
     return low, max(ahead - TOLERANCE - world.pieces[low].start, 0.0)
 
 
 @inline
-def descend(world: World, index: Any, offset: float, distance: float, stretch: float) -> Any:
+def clearance(world: World, index: Any, offset: Any, distance: Any, stretch: Any) -> Any:
+    """How far `distance` is above a piece that is enlarged by `stretch`."""
+    return distance - stretch * height_of(world, world.pieces[index], offset)
+
+
+@inline
+def _descend_within(
+    world: World, index: Any, offset: float, distance: float, stretch: float
+) -> float:
+    inside = True
+    while world.pieces[index].below:
+        index += world.pieces[index].below
+        gap = clearance(world, index, offset, distance, stretch)
+        if gap >= 0:
+            return 0.0 if inside else float(gap)
+        inside = not inside
+    return 0.0 if inside else -NOTHING
+
+
+@inline
+def descend(world: World, index: Any, offset: Any, distance: Any, stretch: Any) -> Any:
     """How far a ray goes from `distance` straight down a slab that is enlarged by `stretch`.
 
     It is 0 on or inside the shape, and vast if the ray meets nothing.
     """
-    inside = False
-    while True:
-        piece = world.pieces[index]
-        gap = distance - stretch * height_of(piece, offset, world.rules[0].circular)
-        if gap >= 0:
-            return 0.0 if inside else gap
-        inside = not inside
-        if piece.below == 0:
-            return 0.0 if inside else -NOTHING
-        index += piece.below
+    gap = clearance(world, index, offset, distance, stretch)
+    return patched(gap, gap < 0, _descend_within, (world, index, offset, distance, stretch))

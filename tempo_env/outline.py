@@ -31,16 +31,16 @@ class Outline(NamedTuple):
     buckets: NDArray[np.uint32]  # the slab at each of evenly spaced positions, both ends included
 
 
-def height_at(piece: Any, offset: Any, circular: bool) -> Any:
+def height_at(height: Any, slope: Any, offset: Any, circular: bool) -> Any:
     """The height of a piece at `offset` laps past its start, for arrays and in kernels alike."""
     if not circular:
-        return piece["height"] + piece["slope"] * offset
+        return height + slope * offset
     # Within 1/64 lap these series are good to 1e-14, at a fraction of the cost of sin and cos.
     angle = 2 * np.pi * offset
     square = angle * angle
     sine = angle * (1 + square * (-1 / 6 + square * (1 / 120 - square * (1 / 5040))))
     cosine = 1 + square * (-1 / 2 + square * (1 / 24 + square * (-1 / 720 + square * (1 / 40320))))
-    return piece["height"] / (cosine + piece["slope"] * sine)
+    return height / (cosine + slope * sine)
 
 
 def index_wall(points: Floats) -> Outline:
@@ -109,7 +109,7 @@ def _stack(
 ) -> Outline:
     """Lay out the pieces, linking those of one slab by falling height at its middle."""
     slabs = len(cuts) - 1
-    middle = height_at({"height": height, "slope": slope}, np.diff(cuts)[slab] / 2, circular)
+    middle = height_at(height, slope, np.diff(cuts)[slab] / 2, circular)
     order = np.lexsort((-middle, slab))
     slab = slab[order]
     top = np.diff(slab, prepend=-1) > 0

@@ -7,6 +7,7 @@ import numpy as np
 
 from tempo_env.checks import one_of, whole
 from tempo_env.compiled import inline
+from tempo_env.simd.lanes import cast
 
 SPLITS = ("train", "validation", "test")
 
@@ -22,7 +23,7 @@ def stream_key(seed: int, split: str) -> int:
 @inline
 def random_bits(key: Any, counter: Any) -> Any:
     """The 64 bits at place `counter` in the sequence of `key`."""
-    bits = key + (np.uint64(counter) + np.uint64(1)) * _STRIDE
+    bits = key + (cast(counter, np.uint64) + np.uint64(1)) * _STRIDE
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
@@ -38,4 +39,4 @@ def uniform(key: Any, counter: Any) -> Any:
 def two_jitters(key: Any, counter: Any) -> tuple[Any, Any]:
     """Two independent draws from U[−1, 1), for the price of one."""
     bits = random_bits(key, counter)
-    return np.int32(bits) * 2.0**-31, np.int32(bits >> np.uint64(32)) * 2.0**-31
+    return cast(bits, np.int32) * 2.0**-31, cast(bits >> np.uint64(32), np.int32) * 2.0**-31

@@ -2,25 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tempo_env.automaton import AUTOMATON, begin, draw_presentation, move, sense
 from tempo_env.checks import fits_in_memory, whole
-from tempo_env.compiled import kernel
+from tempo_env.episodes import DRAW, Player
 from tempo_env.randomness import stream_key
 from tempo_env.registry import TaskLike, get_task
-from tempo_env.steering import is_scored, sense_steered, steer
 from tempo_env.task import Task
-from tempo_env.world import SENSOR_RANGE, World, pack, pins
-
-DRAW = np.dtype(
-    [(name, "i4") for name in ("label", "shape", "steps", "length")]
-    + [(name, "f4") for name in ("phase", "scale", "distance", "size")]
-)
+from tempo_env.world import pack, pins
 
 
 @dataclass(frozen=True)
@@ -79,58 +72,6 @@ def by_length(lengths: NDArray[np.int64], steps: int) -> Iterator[NDArray[np.int
         yield rows
 
 
-@kernel
-def _draw(world: World, automata: Any, label: int, phase: float, draws: Any, lengths: Any) -> None:
-    automaton = automata[0]
-    automaton.pinned_label, automaton.pinned_phase = label, phase
-    for episode in range(len(draws)):
-        automaton.episode += 1
-        for presentation in range(draws.shape[1]):
-            draw_presentation(world, automaton, presentation)
-            draw = draws[episode, presentation]
-            draw.label, draw.shape, draw.steps = automaton.label, automaton.shape, automaton.steps
-            draw.phase = automaton.position * automaton.step_length
-            draw.scale, draw.distance = automaton.gain * SENSOR_RANGE, automaton.distance
-            draw.size = automaton.stretch * world.shapes[automaton.shape].size
-            draw.length = automaton.length
-            lengths[episode] += automaton.length
-    automaton.episode -= len(draws)
-
-
-@cache
-def _runner(steered: bool) -> Any:
-    def run(
-        world: World,
-        automata: Any,
-        label: int,
-        phase: float,
-        readings: Any,
-        labels: Any,
-        scored: Any,
-    ) -> None:
-        automaton = automata[0]
-        for episode in range(len(readings)):
-            begin(world, automaton, label, phase)
-            readings[episode, 0] = sense(world, automaton)
-            t, no_action = np.uint64(0), readings[episode, :0]
-            while automaton.left > 0:
-                labels[episode, t] = automaton.label
-                if steered:
-                    last = steer(world, automaton, no_action)
-                    reading = sense_steered(world, automaton, no_action)
-                    if len(scored):
-                        scored[episode, t] = is_scored(world, automaton, last)
-                else:
-                    move(world, automaton, 1.0)
-                    reading = sense(world, automaton)
-                t += np.uint64(1)
-                readings[episode, t] = reading
-            readings[episode, t + np.uint64(1) :] = 0
-            labels[episode, t:] = -1
-
-    return kernel(run)
-
-
 class Stream:
     """The endless sequence of episodes that a task, a seed and a split name."""
 
@@ -143,10 +84,8 @@ class Stream:
     ) -> None:
         self.task = task = task.for_split(split)
         self._longest = task.longest
-        self._world, self._pins = pack(task), pins(task, options)
-        self._automata = np.zeros(1, AUTOMATON)
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
-        self._automata["stream"] = stream_key(seed, split)
+        self._player = Player(pack(task), stream_key(seed, split), *pins(task, options))
 
     def take(self, episodes: int) -> Batch:
         """The next `episodes` episodes."""
@@ -154,15 +93,7 @@ class Stream:
         size = episodes * (12 * self._longest + DRAW.itemsize * conditions.presentations + 12)
         request = f"episodes={episodes:,} of up to {self._longest:,} steps"
         fits_in_memory(request, size, "ask for fewer or shorter episodes at a time")
-        draws = np.empty((episodes, conditions.presentations), DRAW)
-        lengths = np.zeros(episodes, np.int64)
-        _draw(self._world, self._automata, *self._pins, draws, lengths)
-        readings = np.empty((episodes, lengths.max() + 1), np.float32)
-        labels = np.empty((episodes, readings.shape[1] - 1), np.int64)
-        scored = np.zeros(labels.shape if self.task.recorded else (0, 0), bool)
-        run = _runner(self._world.extras is not None)
-        run(self._world, self._automata, *self._pins, readings, labels, scored)
-        return Batch(readings, labels, lengths, draws, scored if self.task.recorded else None)
+        return Batch(*self._player.play(episodes))
 
     def chunks(self, episodes: int, multiple: int = 1, steps: int = 2**17) -> Iterator[Batch]:
         """The next `episodes` episodes, about `steps` steps and a `multiple` of them at a time."""

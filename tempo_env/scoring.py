@@ -6,6 +6,7 @@ import numpy as np
 
 from tempo_env.checks import one_of
 from tempo_env.compiled import inline, kernel
+from tempo_env.simd.lanes import cast, where
 
 
 class Weights(NamedTuple):
@@ -36,36 +37,35 @@ def preset(name: str | None) -> Weights:
 @inline
 def all_finite(values: Any) -> bool:
     finite = True
-    for i in range(len(values)):
-        finite &= abs(values[i]) < np.float32(np.inf)
+    for value in values.flat:
+        finite &= abs(value) < np.float32(np.inf)
     return finite
 
 
 @inline
 def squared_error(prediction: Any, target: Any) -> Any:
-    error = np.float64(prediction) - np.float64(target)
+    error = cast(prediction, np.float64) - cast(target, np.float64)
     return error * error
 
 
 @inline
-def category_of(action: Any, categories: int) -> int:
+def category_of(action: Any, categories: int) -> Any:
     """The category with the highest score; ties go to the first."""
     best, highest = 0, action[1]
     for category in range(1, categories):
         score = action[np.uint64(1 + category)]
-        best = category if score > highest else best
-        highest = score if score > highest else highest
+        best, highest = where(score > highest, category, best), max(highest, score)
     return best
 
 
 @inline
 def reward_of(
-    weights: Weights, action: Any, categories: int, target: float, label: int, last: bool
-) -> float:
+    weights: Weights, action: Any, categories: int, target: Any, label: Any, last: Any
+) -> Any:
     """The weighted sum of the reward terms. A target of NaN is not scored."""
-    reward = (
-        0.0 if np.isnan(target) else 0.0 - weights.prediction * squared_error(action[0], target)
-    )
+    reward = 0.0
+    if weights.prediction != 0:
+        reward -= where(target == target, weights.prediction * squared_error(action[0], target), 0)
     if weights.error != 0:
         for category in range(categories):
             score = action[np.uint64(1 + category)]
@@ -74,7 +74,7 @@ def reward_of(
         reward += (category_of(action, categories) == label) * (
             weights.correct + weights.final * last
         )
-    return float(reward)
+    return reward
 
 
 @kernel

@@ -7,12 +7,13 @@ import numpy as np
 from tempo_env.outline import Floats
 
 RUN = 16
+SLACK = 1e-11  # so that no ray slips between two segments, or past a box
 
 
 class Segments(NamedTuple):
     """Node 1 is the root, node i has children 2i and 2i + 1, and the last half are the runs."""
 
-    runs: Floats  # (runs, 4, RUN): x, y, dx, dy. Padding has no length, and no ray meets it
+    runs: Floats  # (runs, 4, RUN): the middle, and from there to the end. Padding has no length
     boxes: Floats  # (2 × runs, 4): least x and y, greatest x and y
 
 
@@ -29,5 +30,9 @@ def index_segments(points: Floats, *, circular: bool) -> Segments:
     while len(levels[-1]) > 1:
         pairs = levels[-1].reshape(-1, 2, 4)
         levels.append(np.hstack([pairs[..., :2].min(axis=1), pairs[..., 2:].max(axis=1)]))
-    runs = np.concatenate([first, second - first], axis=2).transpose(0, 2, 1)
+    middle, half = (first + second) / 2, (second - first) / 2
+    length = np.linalg.norm(half, axis=2, keepdims=True)
+    rounding = 4 * np.spacing(np.abs(middle).max(axis=2, keepdims=True))
+    half *= 1 + 2 * SLACK + rounding / np.where(length > 0, length, 1)
+    runs = np.concatenate([middle, half], axis=2).transpose(0, 2, 1)
     return Segments(np.ascontiguousarray(runs), np.vstack([levels[-1], *levels[::-1]]))

@@ -182,5 +182,7 @@ class Object(Shape):
         slab = np.repeat(np.arange(slabs), parts + 1)
         share = (np.arange(len(slab)) - np.searchsorted(slab, slab)) / parts[slab]
         position = cuts[slab] * (1 - share) + cuts[slab + 1] * share
-        height = height_at(pieces[slab], position - cuts[slab], circular=True)
+        height = height_at(
+            pieces["height"][slab], pieces["slope"][slab], position - cuts[slab], True
+        )
         return Wall(np.column_stack([position * length, height]))

@@ -12,6 +12,7 @@ from tempo_env.controls import ANGLE, CONTROLS
 from tempo_env.outline import PIECE
 from tempo_env.segments import RUN, index_segments
 from tempo_env.shapes import Object
+from tempo_env.simd.memory import aligned_zeros
 from tempo_env.task import Task
 
 SENSOR_RANGE = 2.5
@@ -26,14 +27,18 @@ RULES = np.dtype(
     + [("fixed", "f8", len(CONTROLS))]
 )
 SHAPE = np.dtype(
-    [(name, "u4") for name in ("first_bucket", "buckets", "first_run", "runs", "label", "samples")]
-    + [("size", "f8")]
+    [(name, "u4") for name in ("first_bucket", "buckets", "first_piece", "label", "samples")]
+    + [("size", "f8")],
+    align=True,
 )
+# A shape's runs of segments, a wall's length, and the greatest height or radius.
+TREE = np.dtype([("first_run", "i8"), ("runs", "i8"), ("length", "f8"), ("top", "f8")])
 
 
 class Extras(NamedTuple):
     """What only the steered step reads. Each is empty unless the task needs it."""
 
+    trees: Any = np.empty(0, TREE)
     runs: Any = np.empty((0, 4, RUN))
     boxes: Any = np.empty((0, 4))
     missing: Any = np.empty(0, np.bool_)  # for each piece
@@ -44,7 +49,7 @@ class World(NamedTuple):
     steps: Any  # the choices of steps per lap; empty for each shape's own
     first_shape: Any  # of each label, and one past the last shape
     shapes: Any  # SHAPE records
-    buckets: Any  # indices into `pieces`
+    buckets: Any  # indices into one shape's `pieces`; shapes that are cut alike share them
     pieces: Any  # PIECE records of all shapes
     extras: Any  # None for a plain task, whose kernels then neither take nor compile them
 
@@ -69,7 +74,7 @@ def pack(task: Task, *, steered: bool = False) -> World:
     extras = Extras() if steered or c.controls or fixed.any() or task.recorded else None
     if extras and (slots[ANGLE] or fixed[ANGLE]):
         if "segments" not in derived:
-            derived["segments"] = _pack_segments(task, derived["geometry"][1])
+            derived["segments"] = _pack_segments(task)
         extras = Extras(*derived["segments"])
     if extras and task.recorded:
         extras = extras._replace(missing=derived["missing"])
@@ -99,23 +104,31 @@ def pins(task: Task, options: Mapping[str, Any] | None) -> tuple[int, float]:
 
 def _pack_shapes(task: Task) -> tuple[Any, ...]:
     outlines = [shape.outline for shape in task.shapes]
-    first_piece = np.cumsum([0] + [len(outline.pieces) for outline in outlines])
-    bucket_counts = np.array([len(outline.buckets) for outline in outlines])
+    tables: dict[bytes, int] = {}
+    table = [tables.setdefault(outline.buckets.tobytes(), len(tables)) for outline in outlines]
+    buckets = np.frombuffer(bytearray().join(tables), np.uint32)
     shapes = np.zeros(len(outlines), SHAPE)
-    shapes["first_bucket"] = np.cumsum(bucket_counts) - bucket_counts
-    shapes["buckets"] = bucket_counts - 1
+    shapes["first_bucket"] = _starts([len(t) // buckets.itemsize for t in tables])[table]
+    shapes["buckets"] = [len(outline.buckets) - 1 for outline in outlines]
+    shapes["first_piece"] = _starts([len(outline.pieces) for outline in outlines])
     shapes["size"] = [shape.size if isinstance(shape, Object) else 1 for shape in task.shapes]
     shapes["label"], shapes["samples"] = task.labels, [shape.samples for shape in task.shapes]
     if task.recorded:  # a piece for each sample, and the end marker
         task.derived["missing"] = np.concatenate([np.r_[s.missing, True] for s in task.shapes])
-    buckets = np.concatenate([outline.buckets for outline in outlines])
-    buckets += np.repeat(first_piece[:-1], bucket_counts).astype(np.uint32)
     pieces = np.frombuffer(bytearray().join(o.pieces.tobytes() for o in outlines), PIECE)
     return np.searchsorted(task.labels, np.arange(task.n_categories + 1)), shapes, buckets, pieces
 
 
-def _pack_segments(task: Task, shapes: Any) -> tuple[Any, ...]:
+def _pack_segments(task: Task) -> tuple[Any, ...]:
     indexed = [index_segments(shape.points, circular=task.circular) for shape in task.shapes]
-    shapes["runs"] = [len(segments.runs) for segments in indexed]
-    shapes["first_run"] = np.cumsum(shapes["runs"]) - shapes["runs"]
-    return tuple(np.concatenate(parts) for parts in zip(*indexed, strict=True))
+    trees = np.array([(0, len(runs), *boxes[1, 2:]) for runs, boxes in indexed], TREE)
+    if task.circular:
+        trees["top"] = [np.hypot(*shape.points.T).max() for shape in task.shapes]
+    trees["first_run"] = _starts(trees["runs"])
+    runs = aligned_zeros((trees["runs"].sum(), 4, RUN), np.float64)
+    np.concatenate([segments.runs for segments in indexed], out=runs)
+    return trees, runs, np.concatenate([segments.boxes for segments in indexed])
+
+
+def _starts(sizes: Any) -> np.ndarray:
+    return np.cumsum(sizes) - sizes

@@ -7,8 +7,8 @@ import numpy as np
 
 from tempo_env.automaton import AUTOMATON
 from tempo_env.compiled import kernel
-from tempo_env.controls import ANGLE, ANGLE_GAIN
-from tempo_env.steering import command, ray
+from tempo_env.controls import ANGLE_GAIN
+from tempo_env.steering import ray
 from tempo_env.task import Task
 from tempo_env.world import World, pack
 
@@ -16,12 +16,11 @@ REMEMBERED = 256  # steps
 
 
 @kernel
-def _poses(world: World, automata: Any, actions: Any, poses: Any) -> None:
+def _poses(world: World, automata: Any, poses: Any) -> None:
     """Each automaton's distance, its ray's length, and the ray's tilt in turns."""
     for i in range(len(automata)):
-        poses[i, 0], poses[i, 1] = ray(world, automata[i], actions[i])
-        moved = automata[i].unspent < automata[i].budget
-        poses[i, 2] = command(world.rules[0], actions[i], ANGLE) * ANGLE_GAIN * moved
+        poses[i, 0], poses[i, 1] = ray(world, automata[i])
+        poses[i, 2] = automata[i].angle * ANGLE_GAIN
 
 
 class Camera:
@@ -72,7 +71,7 @@ class Camera:
         first = starts.max(initial=0)
         track, taken = track[first:], np.array(actions[first:])
         poses = np.empty((len(track), 3))
-        _poses(pack(self._task, steered=True), track, taken, poses)
+        _poses(pack(self._task, steered=True), track, poses)
         return track, poses, np.array(readings[first:]), taken[1:]
 
     def close(self) -> None:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tempo_env.compiled import inline, kernel
+from tempo_env.simd.lanes import total
 from tempo_models.engine.cell import Cell
 from tempo_models.engine.lanes import (
     LANES,
@@ -22,7 +23,6 @@ from tempo_models.engine.lanes import (
     spread,
     store,
     store_rows,
-    total,
 )
 from tempo_models.engine.products import correlate, multiply, transposed, whole
 

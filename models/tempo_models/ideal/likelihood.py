@@ -72,7 +72,7 @@ def _choose_gap(
     while True:
         below = NOTHING
         if index >= 0:
-            below = height_of(world.pieces[index], particle.offset, world.rules[0].circular)
+            below = height_of(world, world.pieces[index], particle.offset)
         if solid == inside:
             choices += 1
             if choices == 1 or draw(plan, cloud) * choices < 1:
@@ -90,7 +90,7 @@ def _confine(
     """Cut a particle's region down to what fits the reading; return the reading's likelihood."""
     noise, region = world.rules[0].sensor_noise, cloud.regions[cloud.head[0].side, particle.region]
     count, mass, ceiling, factor = particle.vertices, particle.mass, -NOTHING, 1.0
-    floor = height_of(world.pieces[particle.piece], particle.offset, world.rules[0].circular)
+    floor = height_of(world, world.pieces[particle.piece], particle.offset)
     least, most = extent(region, count, floor)
     if least <= 0 or reading <= 0:  # the shape may reach the path
         ceiling, floor, choices = _choose_gap(world, plan, cloud, particle, region, reading <= 0)

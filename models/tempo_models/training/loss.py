@@ -8,16 +8,7 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import kernel
-from tempo_models.engine.lanes import (
-    LANES,
-    aligned,
-    at_least,
-    exp,
-    load,
-    scratch,
-    spread,
-    store,
-)
+from tempo_models.engine.lanes import LANES, aligned, exp, load, scratch, spread, store
 from tempo_models.scaling import scaled_change
 
 
@@ -48,7 +39,7 @@ def _gradient(
                     rows[np.uint64(k * LANES + lane)] = logits[lane, 1 + k]
             highest, total = load(rows, 0), spread(0)
             for k in range(categories):
-                highest = at_least(highest, load(rows, k))
+                highest = max(highest, load(rows, k))
             for k in range(categories):
                 store(rows, k, exp(load(rows, k) - highest))
                 total += load(rows, k)

@@ -12,8 +12,9 @@ import numpy as np
 
 from tempo_env.compiled import inline, kernel
 from tempo_env.sampling import Batch
+from tempo_env.simd.lanes import cast
 from tempo_models.cells import elman
-from tempo_models.engine.lanes import LANES, aligned, equals, load, logistic, scratch, store
+from tempo_models.engine.lanes import LANES, aligned, load, logistic, scratch, store
 from tempo_models.engine.scan import Weights
 
 # The rows that describe a step. CARRY is 0 at an episode's start, and RATE 0 after a lane's end.
@@ -88,10 +89,14 @@ def _rule(units: int, outputs: int) -> Any:
                     weights = readout + k * (units + 1)
                     y = logistic(_weighted(rows, weights, now, units + 1))
                     target = (
-                        equals(load(table, at + LABEL), k - 1) if k else load(table, at + TARGET)
+                        cast(load(table, at + LABEL) == k - 1, np.float32)
+                        if k
+                        else load(table, at + TARGET)
                     )
                     share = (
-                        step_rate if k else step_rate * predicts * (1 - equals(target, NO_TARGET))
+                        step_rate
+                        if k
+                        else step_rate * predicts * (1 - cast(target == NO_TARGET, np.float32))
                     )
                     step = (y - target) * share * (y * (1 - y))
                     for j in range(units):
