@@ -15,7 +15,7 @@ from tempo_models.model import Matrix, Tensors
 from tempo_models.scaling import LOGITS, Scaling
 from tempo_models.training.course import Course
 from tempo_models.training.settings import TrainedThroughTime
-from tempo_models.training.through_time import seeded, train
+from tempo_models.training.through_time import by_autograd, seeded, train
 
 STEPS_AT_ONCE = 2**13  # when running; attention over a large batch would not fit in memory
 
@@ -74,7 +74,7 @@ class TorchModel(TrainedThroughTime):
                 self.device
             )
             check_causal(self.module, probe, "before training")
-            train(self, self.module, self._unroll, self.scaling, course)
+            train(self, self.module, by_autograd(self.module, self._unroll), self.scaling, course)
             check_causal(self.module, probe, "after training", thorough=True)
 
     def _unroll(self, inputs: Tensor, state: None, lengths: np.ndarray, labels: Any) -> Any:

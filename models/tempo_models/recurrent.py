@@ -1,7 +1,7 @@
 """The recurrent networks that are trained through time: one class a cell."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -47,11 +47,7 @@ class Recurrent(CompiledModel, TrainedThroughTime):
         with seeded(course.seed):
             module = self._new_module()
         self._install(module.scan().weights, Scaling.of(course.preview()))
-
-        def unroll(inputs: Any, state: Any, lengths: Any, labels: Any) -> Any:
-            return module.unroll(inputs, state, lengths)
-
-        train(self, module, unroll, self.scaling, course)
+        train(self, module, module.unroller(), self.scaling, course)
 
     @property
     def module(self) -> "ScanModule":

@@ -55,7 +55,7 @@ class RNNPB(Elman):
     def _fit(self, course: Course) -> None:
         import torch
 
-        from tempo_models.training.through_time import seeded, train
+        from tempo_models.training.through_time import by_autograd, seeded, train
 
         with seeded(course.seed):
             module = self._new_module()
@@ -70,7 +70,7 @@ class RNNPB(Elman):
                 pb = one_hot @ learnt + JITTER * torch.randn(len(inputs), 1, self.pb_size)
                 return module.unroll(torch.cat([inputs, pb], dim=2), state, lengths)
 
-            train(self, module, unroll, self.scaling, course)
+            train(self, module, by_autograd(module, unroll), self.scaling, course)
 
     def _interact(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None

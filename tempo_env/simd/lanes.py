@@ -58,8 +58,16 @@ def _elements(*kinds: Any) -> list[Any]:
 
 def shuffle(builder: Any, first: Any, second: Any, places: Any) -> Any:
     """The lanes at `places` of two vectors laid end to end."""
-    places = list(places)
+    places = list(map(int, places))
     return builder.shuffle_vector(first, second, ir.VectorType(INDEX, len(places))(places))
+
+
+def joined(builder: Any, vectors: list[Any]) -> Any:
+    """Vectors of one type, a power of two of them, laid end to end."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return vectors[0]
 
 
 @lower_cast(types.Number, Lanes)
@@ -214,18 +222,24 @@ def where(typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 
 def _fold(emit: Callable[..., Any]) -> Any:
-    def typer(typing: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            vector, half = values[0], value.count // 2
-            while half:
-                swapped = shuffle(builder, vector, vector, [i ^ half for i in range(value.count)])
-                vector, half = emit(builder, value.dtype, vector, swapped), half // 2
-            return builder.extract_element(vector, INDEX(0))
+    """An intrinsic that folds lanes to a scalar, or a tuple of lanes to a lane for each."""
 
-        return value.dtype(value), generate
+    def typer(typing: Any, value: Any) -> Any:
+        kind, parts = (value, 1) if isinstance(value, Lanes) else (value.dtype, value.count)
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vectors = values if value is kind else cgutils.unpack_tuple(builder, values[0])
+            vector, half = joined(builder, list(vectors)), kind.count // 2
+            while half:
+                lows = [2 * half * part + i for part in range(parts) for i in range(half)]
+                low, high = (shuffle(builder, vector, vector, np.add(lows, k)) for k in (0, half))
+                vector, half = emit(builder, kind.dtype, low, high), half // 2
+            return builder.extract_element(vector, INDEX(0)) if value is kind else vector
+
+        return (kind.dtype if value is kind else Lanes(kind.dtype, parts))(value), generate
 
     return intrinsic(typer)
 
 
-total = _fold(lambda builder, dtype, left, right: builder.fadd(left, right))  # over the lanes
+total = _fold(lambda builder, dtype, left, right: builder.fadd(left, right))
 least = _fold(_extreme("<"))

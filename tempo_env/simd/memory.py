@@ -19,7 +19,7 @@ from numba.extending import (
     type_callable,
 )
 
-from tempo_env.simd.lanes import INDEX, Lanes, shuffle
+from tempo_env.simd.lanes import INDEX, Lanes, joined, shuffle
 
 _SIZE = ir.IntType(64)
 _LINE = 64  # bytes
@@ -43,13 +43,6 @@ def _vector_of(builder: Any, scalars: list[Any]) -> Any:
     for lane, scalar in enumerate(scalars):
         vector = builder.insert_element(vector, scalar, INDEX(lane))
     return vector
-
-
-def _joined(builder: Any, vectors: list[Any]) -> Any:
-    while len(vectors) > 1:
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-    return vectors[0]
 
 
 class _Records(types.Type):
@@ -158,7 +151,7 @@ def _gather(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     dtype = signature.args[0].dtype
     if isinstance(dtype, types.Record):
         cells = _chosen(context, builder, signature, values, ir.VectorType(_SIZE, dtype.size // 8))
-        return _joined(builder, [builder.load(cell, align=1) for cell in cells])
+        return joined(builder, [builder.load(cell, align=1) for cell in cells])
     cells = _chosen(context, builder, signature, values, context.get_data_type(dtype))
     return _vector_of(builder, [context.unpack_value(builder, dtype, cell) for cell in cells])
 

@@ -106,9 +106,21 @@ def store_rows(typing: Any, array: Any, first: Any, stride: Any, rows: Any) -> A
     return types.void(array, types.intp, types.intp, rows), generate
 
 
+@intrinsic
+def align_stack(typing: Any) -> Any:
+    """Keep the registers that a kernel spills from straddling cache lines."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        slot = cgutils.alloca_once(builder, _VECTOR)  # the frame takes its alignment
+        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], side_effect=True)
+
+    return types.void(), generate
+
+
 @inline
 def aligned(scratch: Any) -> Any:
     """Where a scratch array's first whole cache line starts; rows that straddle two cost double."""
+    align_stack()
     return (-np.int64(scratch.ctypes.data) // 4) % LANES
 
 
@@ -146,7 +158,7 @@ def exp(x: Any) -> Any:
 
 @inline
 def logistic(x: Any) -> Any:
-    return 1 / (1 + exp(0 - x))
+    return 1 / (1 + exp(-x))
 
 
 @inline

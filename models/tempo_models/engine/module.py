@@ -1,5 +1,7 @@
 """The scan as a torch module."""
 
+from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -82,6 +84,22 @@ class ScanModule(nn.Module):
             self.scan(), lengths, inputs, state, self.sums, self.readout, self.own
         )
         return outputs, state
+
+    def unroller(self) -> Callable[..., Any]:
+        """The trainer's `Unroll`, straight on the scan: autograd costs a small network a fifth."""
+        scan, learnt = self.scan(), [p.requires_grad for p in self.parameters()]
+
+        def unroll(inputs: np.ndarray, state: Any, lengths: np.ndarray, labels: Any) -> Any:
+            run = scan.forward(inputs, state, lengths, keep=True)
+
+            def pull(d_outputs: np.ndarray) -> list[Tensor]:
+                return list(
+                    map(torch.from_numpy, compress(scan.backward(run, d_outputs)[0], learnt))
+                )
+
+            return run.outputs, run.state, pull
+
+        return unroll
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.unroll(inputs)[0]

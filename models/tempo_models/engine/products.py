@@ -7,6 +7,7 @@ from typing import Any
 
 from tempo_env.compiled import inline, subroutine
 from tempo_env.simd.lanes import total
+from tempo_env.simd.memory import put, take
 from tempo_models.engine.lanes import entry, load, spread, store
 
 
@@ -77,10 +78,16 @@ def multiply(
 
 
 @inline
-def _add_totals(result: Any, top: int, column: int, sums: Any) -> None:
-    for i in range(4):
-        if top + i < result.shape[0] and column < result.shape[1]:
-            result[top + i, column] += total(sums[i])
+def _add_totals(result: Any, row: int, first: int, sums: Any) -> None:
+    """Add four sums over their lanes to result[row, first:], as far as that exists."""
+    rows, columns = result.shape
+    if row < rows and first + 4 <= columns:
+        at = row * columns + first
+        put(result, at, take(result, at, 4) + total(sums))
+    elif row < rows:
+        for i in range(3):
+            if first + i < columns:
+                result[row, first + i] += total(sums[i])
 
 
 @subroutine
@@ -108,9 +115,9 @@ def correlate(
             for t in range(steps):
                 values = _load(left, left_at + t * left_stride, these)
                 factors = _load(right, right_at + t * right_stride, those)
-                a, b = _add_scaled(a, values, factors[0]), _add_scaled(b, values, factors[1])
-                c, d = _add_scaled(c, values, factors[2]), _add_scaled(d, values, factors[3])
+                a, b = _add_scaled(a, factors, values[0]), _add_scaled(b, factors, values[1])
+                c, d = _add_scaled(c, factors, values[2]), _add_scaled(d, factors, values[3])
             _add_totals(result, top, first, a)
-            _add_totals(result, top, first + 1, b)
-            _add_totals(result, top, first + 2, c)
-            _add_totals(result, top, first + 3, d)
+            _add_totals(result, top + 1, first, b)
+            _add_totals(result, top + 2, first, c)
+            _add_totals(result, top + 3, first, d)

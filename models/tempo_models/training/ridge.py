@@ -13,7 +13,7 @@ from tempo_models.engine.products import correlate
 from tempo_models.engine.runs import Scan
 from tempo_models.scaling import Scaling, scaled_change
 
-WINDOW = 256  # steps of tape held at a time
+WINDOW = 64  # steps of tape held at a time
 
 
 @inline
@@ -101,6 +101,8 @@ class Ridge:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Like `add`, yielding on the way the episode of each of some steps, and its state."""
         order, gaps = np.argsort(-batch.lengths, kind="stable"), batch.scored is not None
+        sums, readout, own = reservoir.weights
+        reservoir = reservoir._replace(weights=scan.Weights(sums, readout[:0], own))
         work = scratch(scan.CHUNK * len(self._cross))
         layout = reservoir.tape_rows(0), scan.slot_rows(reservoir.cell, 1, reservoir.units)
         for top in range(0, len(batch), LANES):

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,8 +21,31 @@ from tempo_models.training.settings import TrainedThroughTime
 WARM_UP = 0.03
 MAX_GRADIENT_NORM = 1.0
 
-# (inputs, state, lengths, labels) -> (outputs, state). Only the RNNPB looks at the labels.
-Unroll = Callable[[Tensor, Any, np.ndarray, np.ndarray], tuple[Tensor, Tensor | None]]
+# (inputs, state, lengths, labels) -> (outputs, state, pull). `pull` turns a gradient by the outputs
+# into those by the module's trainable parameters. Only the RNNPB looks at the labels.
+Pull = Callable[[np.ndarray], Sequence[Tensor]]
+Unroll = Callable[[np.ndarray, Any, np.ndarray, np.ndarray], tuple[np.ndarray, Any, Pull]]
+
+
+def _trainable(module: nn.Module) -> list[nn.Parameter]:
+    return [p for p in module.parameters() if p.requires_grad]
+
+
+def by_autograd(module: nn.Module, forward: Callable[..., tuple[Tensor, Tensor | None]]) -> Unroll:
+    """The `Unroll` of a function that takes the inputs as a tensor, and gives outputs and state."""
+    parameters = _trainable(module)
+
+    def unroll(inputs: np.ndarray, *rest: Any) -> tuple[np.ndarray, Any, Pull]:
+        with torch.enable_grad():
+            outputs, state = forward(torch.from_numpy(inputs), *rest)
+
+        def pull(gradient: np.ndarray) -> Sequence[Tensor]:
+            by_outputs = torch.from_numpy(gradient).to(outputs.device)
+            return torch.autograd.grad(outputs, parameters, by_outputs, materialize_grads=True)
+
+        return outputs.numpy(force=True), None if state is None else state.detach(), pull
+
+    return unroll
 
 
 @contextmanager
@@ -42,11 +65,11 @@ class _Adam:
     """
 
     def __init__(self, module: nn.Module) -> None:
-        self.parameters = [p for p in module.parameters() if p.requires_grad]
-        if not self.parameters:
+        parameters = _trainable(module)
+        if not parameters:
             raise ValueError(f"{type(module).__name__} has no parameters to train")
         # The fused kernel takes only real numbers, so a complex parameter is seen as pairs.
-        self._values = [_real(p.detach()) for p in self.parameters]
+        self._values = [_real(p.detach()) for p in parameters]
         self._moments = [[torch.zeros_like(p) for p in self._values] for _ in range(2)]
         self._steps = [torch.zeros((), device=p.device) for p in self._values]
 
@@ -98,9 +121,8 @@ def train(
             batch = chunk[first : first + model.batch_size]
             done = (seen + len(batch) / 2) / course.episodes
             rate = model.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-            with torch.enable_grad():
-                for gradients in _gradients(model, unroll, scaling, batch, optimiser.parameters):
-                    optimiser.step(gradients, rate)
+            for gradients in _gradients(model, unroll, scaling, batch):
+                optimiser.step(gradients, rate)
             seen += len(batch)
         if course.check_is_due():
             module.eval()
@@ -112,8 +134,8 @@ def train(
 
 
 def _gradients(
-    model: TrainedThroughTime, unroll: Unroll, scaling: Scaling, batch: Batch, parameters: Any
-) -> Iterator[tuple[Tensor, ...]]:
+    model: TrainedThroughTime, unroll: Unroll, scaling: Scaling, batch: Batch
+) -> Iterator[Sequence[Tensor]]:
     """The gradient of each window of a batch in turn. The state crosses a cut; gradients do not."""
     state = None
     for start in range(0, batch.labels.shape[1], model.window):
@@ -121,12 +143,8 @@ def _gradients(
         readings = np.ascontiguousarray(batch.readings[:, :-1][:, steps])
         targets, labels = batch.targets[:, steps], batch.labels[:, steps]
         lengths = np.minimum(np.maximum(batch.lengths - start, 0), model.window)
-        inputs = torch.from_numpy(scaling.inputs(readings))
-        outputs, state = unroll(inputs, state, lengths, labels)
-        values, weights = outputs.numpy(force=True), OBJECTIVES[model.objective]
-        gradient = loss_gradient(
-            values, readings, targets, labels, lengths, scaling.change, weights
+        outputs, state, pull = unroll(scaling.inputs(readings), state, lengths, labels)
+        weights = OBJECTIVES[model.objective]
+        yield pull(
+            loss_gradient(outputs, readings, targets, labels, lengths, scaling.change, weights)
         )
-        by_outputs = torch.from_numpy(gradient).to(outputs.device)
-        yield torch.autograd.grad(outputs, parameters, by_outputs, materialize_grads=True)
-        state = None if state is None else state.detach()
