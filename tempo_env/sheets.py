@@ -1,8 +1,6 @@
 """Delimited text as people save it: the lines above the data, and the data through pandas."""
 
 import csv
-import io
-import json
 import re
 import warnings
 from collections.abc import Collection
@@ -13,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-MAX_BYTES = 2**31
+from tempo_env.text import Text
+
 MAX_CELLS = 400_000_000
 HEAD = 40  # lines from which the separators and the header are read
 _BLANK = ["", "?", "NaN", "nan"]  # missing even as a label
@@ -26,40 +25,14 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def read_utf8(path: Path) -> bytes:
-    """A text file's content as UTF-8 with plain line ends."""
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no file {path}")
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is over the limit of {MAX_BYTES // 2**30} GiB")
-    content = path.read_bytes()
-    if not content.isascii() or b"\0" in content:
-        try:
-            content = content.decode(json.detect_encoding(content)).encode()
-        except UnicodeError as error:
-            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            raise ValueError(
-                f"{path}, line {line}: this is not UTF-8 text; save it as CSV UTF-8"
-            ) from None
-    if b"\0" in content:
-        raise ValueError(f"{path} is not a text file; save it as CSV UTF-8")
-    if not content or content.isspace():
-        raise ValueError(f"{path} is empty")
-    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
-
-
 class Sheet:
     """A file of rows. `head` holds its first rows that are not blank, as (line number, cells)."""
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
-        self.path, self._content = path, read_utf8(path) if content is None else content
-        # pandas reads a path on all cores, and a buffer on one
-        self._unchanged = content is None and len(self._content) == path.stat().st_size
-        numbered = enumerate(io.BytesIO(self._content), 1)
-        lines = [
-            (n, text.decode())
-            for n, text in islice((p for p in numbered if p[1].strip(b' \t\n,;"')), HEAD)
-        ]
+        self.path, self._text = path, Text(path, content)
+        with self._text.open() as file:
+            filled = (pair for pair in enumerate(file, 1) if pair[1].strip(b' \t\r\n,;"'))
+            lines = [(n, text.decode().rstrip("\r\n")) for n, text in islice(filled, HEAD)]
         if not lines:
             raise ValueError(f"{path} is empty")
         data = [re.sub(r'"[^"]*"', "", text) for _, text in lines[len(lines) // 2 :]]
@@ -76,7 +49,7 @@ class Sheet:
         return ValueError(f"{self.path}, line {line}: {cause}")
 
     def _cells(self, text: str) -> list[str]:
-        text = text.strip() if self._separator == " " else text.rstrip("\n")
+        text = text.strip() if self._separator == " " else text
         try:
             cells = next(csv.reader([text], delimiter=self._separator, skipinitialspace=True))
         except csv.Error as error:
@@ -96,18 +69,20 @@ class Sheet:
 
     def widest(self) -> int:
         """At least as many cells as any row has."""
-        if self._separator == " ":
-            return max(len(line.split()) for line in io.BytesIO(self._content))
-        mark = ord(self._separator)
-        lines = (np.frombuffer(line, "u1") for line in io.BytesIO(self._content))
-        return 1 + max(int(np.count_nonzero(line == mark)) for line in lines)
+        with self._text.open() as file:
+            if self._separator == " ":
+                return max(len(line.split()) for line in file)
+            mark = ord(self._separator)
+            return 1 + max(
+                int(np.count_nonzero(np.frombuffer(line, "u1") == mark)) for line in file
+            )
 
     def body(self, first_line: int, width: int, texts: Collection[int]) -> pd.DataFrame:
         """The rows from `first_line` on that are not blank, indexed by line number.
 
         The columns in `texts` are categories of strings, and the others are checked to be numbers.
         """
-        if width * np.count_nonzero(np.frombuffer(self._content, "u1") == 10) > MAX_CELLS:
+        if width * self._text.lines > MAX_CELLS:
             raise ValueError(
                 f"{self.path} has over {MAX_CELLS:,} cells once its rows are padded to the widest"
             )
@@ -135,13 +110,12 @@ class Sheet:
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 return pd.read_csv(
-                    self.path if self._unchanged else io.BytesIO(self._content),
-                    skiprows=first_line - 1, compression=None,
+                    self._text.source, skiprows=first_line - 1, compression=None,
                     sep=r"\s+" if self._separator == " " else self._separator,
                     decimal=self._decimal, header=None, names=range(width),
                     dtype=dict.fromkeys(texts, object), keep_default_na=False,
                     na_values=_BLANK, skip_blank_lines=False,
-                    skipinitialspace=True,
+                    skipinitialspace=self._text.has_spaces,
                 )  # fmt: skip
         except pd.errors.ParserError as error:
             cause = str(error).rpartition("C error: ")[2].strip()
@@ -165,7 +139,10 @@ class Sheet:
 def _stripped(column: pd.Series) -> pd.Series:
     """Text as categories. A long table repeats it for many rows, so only each run is looked at."""
     cells = column.to_numpy(object)
-    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    identities = np.frombuffer(
+        np.ascontiguousarray(cells).data, np.intp
+    )  # pandas shares equal cells
+    starts = np.flatnonzero(np.append(True, identities[1:] != identities[:-1]))
     codes, written = pd.factorize(pd.Series(cells[starts]).fillna(""))
     merged, distinct = pd.factorize(written.astype(str).str.strip().str.normalize("NFC"))
     codes = np.repeat(merged[codes].astype(np.int32), np.diff(starts, append=len(cells)))

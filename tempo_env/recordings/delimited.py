@@ -171,7 +171,8 @@ def _long(sheet: Sheet, first_line: int, width: int, roles: dict[str, int]) -> R
         codes = column["label"].cat.codes.to_numpy()
         refuse(same & (codes[1:] != codes[:-1]), "its series had another label before", lines[1:])
         labels = column["label"].iloc[starts].tolist()
-    rows = np.split(column["value"].to_numpy(np.float64), starts[1:])
+    values = column["value"].to_numpy(np.float64)
+    rows = [values[first:end] for first, end in pairwise([*starts.tolist(), len(values)])]
     names = column["series"].iloc[starts].tolist()
     return Recordings.checked(
         rows, labels, str(sheet.path), lambda i: f"line {lines[starts[i]]}", names

@@ -1,6 +1,7 @@
 """Series as they were recorded."""
 
 import hashlib
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 MAX_SAMPLES = 4_000_000  # in one series
 MAX_VALUES = 200_000_000
 
+_ZERO = np.zeros((), np.float32)
 _WHOLE = re.compile(r"[+-]?\d+[.,]0*|[+-]?\d[.,]\d+e[+-]\d\d", re.IGNORECASE)
 
 
@@ -32,6 +34,7 @@ class Recordings:
     names: list[str]
     source: str
     fingerprints: list[bytes]
+    ranges: np.ndarray  # each series' lowest and highest value
 
     @classmethod
     def checked(
@@ -47,28 +50,28 @@ class Recordings:
             raise ValueError(f"{source} holds no series")
         if sum(map(len, rows)) > MAX_VALUES:
             raise ValueError(f"{source} holds more than the limit of {MAX_VALUES:,} values")
-        series = []
+        series, fingerprints, ranges = [], [], []
         for i, row in enumerate(rows):
-            if len(row) and np.isnan(row[-1]):
+            if len(row) and math.isnan(row[-1]):
                 row = row[: np.flatnonzero(~np.isnan(row)).max(initial=-1) + 1]
             if not 2 <= len(row) <= MAX_SAMPLES:
                 raise ValueError(
                     f"{source}, {place(i)}: a series needs 2 to {MAX_SAMPLES:,} values, "
                     f"and this has {len(row):,}"
                 )
-            if np.isinf(row).any():
+            low, high = row[row.argmin()], row[row.argmax()]  # NaN if any value is missing
+            if not (complete := low <= high):
+                low, high = np.fmin.reduce(row), np.fmax.reduce(row)
+            if math.isinf(low) or math.isinf(high):
                 raise ValueError(f"{source}, {place(i)}: values must be finite or missing")
             series.append(row)
+            ranges.append((low, high))
+            fingerprints.append(_fingerprint(row, complete))
         texts = None if labels is None else [label_text(label) for label in labels]
         if texts is not None and "" in texts:
             raise ValueError(f"{source}, {place(texts.index(''))}: the label is missing")
-        return cls(
-            series,
-            texts,
-            list(names or map(str, range(1, len(rows) + 1))),
-            source,
-            list(map(_fingerprint, series)),
-        )
+        names = list(names or map(str, range(1, len(rows) + 1)))
+        return cls(series, texts, names, source, fingerprints, np.array(ranges))
 
     @classmethod
     def from_arrays(cls, values: Any, labels: Any, source: str) -> Self:
@@ -101,15 +104,17 @@ class Recordings:
     def part(self, chosen: Sequence[int]) -> "Recordings":
         labels = None if self.labels is None else [self.labels[i] for i in chosen]
         series, names = [self.series[i] for i in chosen], [self.names[i] for i in chosen]
-        return Recordings(
-            series, labels, names, self.source, [self.fingerprints[i] for i in chosen]
-        )
+        fingerprints, ranges = [self.fingerprints[i] for i in chosen], self.ranges[list(chosen)]
+        return Recordings(series, labels, names, self.source, fingerprints, ranges)
 
 
-def _fingerprint(series: np.ndarray) -> bytes:
+def _fingerprint(series: np.ndarray, complete: bool) -> bytes:
     """Equal for series that are equal to float32's precision, apart from a large offset."""
     offset = round(float(series[-1]) / 1024) * 1024.0
     values = (series - offset if offset else series).astype(np.float32)
-    values += 0  # −0 becomes 0
-    values[np.isnan(values)] = np.inf
-    return hashlib.sha256(values.tobytes() + offset.hex().encode()).digest()[:8]
+    values += _ZERO  # −0 becomes 0
+    if not complete:
+        values[np.isnan(values)] = np.inf
+    digest = hashlib.sha256(values.data)
+    digest.update(offset.hex().encode())
+    return digest.digest()[:8]

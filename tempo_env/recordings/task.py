@@ -26,8 +26,7 @@ class Units(NamedTuple):
 
     @classmethod
     def of(cls, recordings: Recordings) -> Self:
-        low = float(min(map(np.fmin.reduce, recordings.series)))
-        high = float(max(map(np.fmax.reduce, recordings.series)))
+        low, high = float(recordings.ranges.min()), float(recordings.ranges.max())
         return cls(low, high - low or 1.0)
 
     @property

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from tempo_env.recordings.series import Recordings
-from tempo_env.sheets import Sheet, read_utf8
+from tempo_env.sheets import Sheet
+from tempo_env.text import read_utf8
 
 _STAMPED = re.compile(r"\([^()]*,([^(),]*)\)")
 
