@@ -7,7 +7,7 @@ allocate: without reference counting, handing arrays to a helper costs nothing.
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -42,6 +42,11 @@ event.register("numba:compile", _Notice())
 
 def inline(function: Function) -> Function:
     """Make a function usable inside kernels. In Python it stays an ordinary function."""
+    if function.__closure__:
+        # numba keys its cache on a pickle of a kernel's closure, which is the same in every process
+        # only if the functions there can be imported.
+        function.__qualname__ = f"{function.__name__}_{_digest(function)}"
+        setattr(sys.modules[function.__module__], function.__qualname__, function)
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
@@ -56,9 +61,7 @@ def kernel(function: Function) -> Function:
     numba only notices edits to the kernel's own file. Naming the cache entry after all that the
     kernel reaches makes an edited helper or constant take effect too. Define helpers first.
     """
-    sources = dict.fromkeys(map(_text, _SIMD))
-    _collect(function, sources, set())
-    function.__qualname__ += "_" + hashlib.sha256("".join(sources).encode()).hexdigest()[:12]
+    function.__qualname__ += "_" + _digest(function)
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     except RuntimeError:  # no folder is writable
@@ -74,21 +77,24 @@ def specialise(compiled: Any, *examples: Any) -> Callable[..., Any]:
     return cast(Callable[..., Any], compiled.compile(tuple(map(numba.typeof, examples))))
 
 
-def _collect(value: Any, sources: dict[str, None], seen: set[Any]) -> None:
-    """Gather, in a stable order, the files and constants that `value` depends on."""
-    if isinstance(value, int | float | np.generic | np.dtype):
-        sources[repr(value)] = None
-        return
+def _digest(function: Callable[..., Any]) -> str:
+    parts = [*map(_file_digest, _SIMD), *_reached(function, set())]
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:12]
+
+
+def _reached(value: Any, seen: set[Any]) -> Iterator[str]:
+    """The files and constants that `value` depends on, in a stable order."""
     function = getattr(value, "__wrapped__", value)
-    if not inspect.isfunction(function) or function in seen:
-        return
-    seen.add(function)
-    sources[function.__module__ + _text(function.__code__.co_filename)] = None
-    named = [function.__globals__.get(name) for name in function.__code__.co_names]
-    for used in named + [cell.cell_contents for cell in function.__closure__ or ()]:
-        _collect(used, sources, seen)
+    if isinstance(value, int | float | np.generic | np.dtype):
+        yield repr(value)
+    elif inspect.isfunction(function) and function not in seen:
+        seen.add(function)
+        yield function.__module__ + _file_digest(function.__code__.co_filename)
+        named = [function.__globals__.get(name) for name in function.__code__.co_names]
+        for used in named + [cell.cell_contents for cell in function.__closure__ or ()]:
+            yield from _reached(used, seen)
 
 
 @cache
-def _text(filename: str | Path) -> str:
-    return Path(filename).read_text(encoding="utf-8")
+def _file_digest(filename: str | Path) -> str:
+    return hashlib.sha256(Path(filename).read_bytes()).hexdigest()

@@ -107,12 +107,18 @@ def store_rows(typing: Any, array: Any, first: Any, stride: Any, rows: Any) -> A
 
 
 @intrinsic
-def align_stack(typing: Any) -> Any:
-    """Keep the registers that a kernel spills from straddling cache lines."""
+def fence(typing: Any) -> Any:
+    """Keep the compiler from holding rows in registers across this point.
+
+    In a loop over more rows than there are registers, it would store each twice. What it still
+    spills then starts on a cache line, since the stack frame takes the slot's alignment.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        slot = cgutils.alloca_once(builder, _VECTOR)  # the frame takes its alignment
-        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], side_effect=True)
+        slot = cgutils.alloca_once(builder, _VECTOR)
+        builder.asm(
+            ir.FunctionType(ir.VoidType(), [slot.type]), "", "r,~{memory}", [slot], side_effect=True
+        )
 
     return types.void(), generate
 
@@ -120,7 +126,6 @@ def align_stack(typing: Any) -> Any:
 @inline
 def aligned(scratch: Any) -> Any:
     """Where a scratch array's first whole cache line starts; rows that straddle two cost double."""
-    align_stack()
     return (-np.int64(scratch.ctypes.data) // 4) % LANES
 
 

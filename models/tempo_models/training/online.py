@@ -12,118 +12,132 @@ import numpy as np
 
 from tempo_env.compiled import inline, kernel
 from tempo_env.sampling import Batch
-from tempo_env.simd.lanes import cast
+from tempo_env.simd.lanes import where
+from tempo_env.simd.memory import aligned_zeros, take
 from tempo_models.cells import elman
-from tempo_models.engine.lanes import LANES, aligned, load, logistic, scratch, store
+from tempo_models.engine.lanes import LANES, fence, load, logistic, spread, store
 from tempo_models.engine.scan import Weights
 
-# The rows that describe a step. CARRY is 0 at an episode's start, and RATE 0 after a lane's end.
-READING, TARGET, LABEL, CARRY, RATE = range(5)
-FIELDS = 5
+# The rows that describe a step. CARRY is 0 at an episode's start.
+FIELDS = 4
+READING, TARGET, LABEL, CARRY = range(FIELDS)
+BLOCK = 64  # steps laid out in lanes at a time
 NO_TARGET = -1.0
 REST = 0.5  # the hidden state at an episode's start: a logistic unit's value without input
-BLOCK = 32  # steps laid out in lanes at a time
+
+
+@cache
+def _vectors(size: int) -> tuple[Any, Any]:
+    """For vectors of `size` rows: a dot product, and weights −= step × inputs."""
+
+    @inline
+    def dot(rows: Any, left: int, right: int) -> Any:
+        result = load(rows, left) * load(rows, right)
+        for k in range(1, size):
+            result += load(rows, left + k) * load(rows, right + k)
+        return result
+
+    @inline
+    def descend(rows: Any, weights: int, inputs: int, step: Any) -> None:
+        for k in range(size):
+            store(rows, weights + k, load(rows, weights + k) - step * load(rows, inputs + k))
+
+    return dot, descend
 
 
 @inline
-def _weighted(rows: Any, weights: int, values: int, count: int) -> Any:
-    result = load(rows, weights) * load(rows, values)
-    for k in range(1, count):
-        result += load(rows, weights + k) * load(rows, values + k)
-    return result
-
-
-@inline
-def _descend(rows: Any, weights: int, values: int, count: int, step: Any) -> None:
-    for k in range(count):
-        store(rows, weights + k, load(rows, weights + k) - step * load(rows, values + k))
-
-
-@inline
-def _lay_out(steps: Any, counts: Any, first: int, rate: float, table: Any) -> None:
-    for lane in range(len(counts)):
-        for t in range(BLOCK):
-            going = first + t < counts[lane]
-            for field in range(RATE):
-                value = steps[lane, np.uint64(first + t), field] if going else np.float32(0)
-                table[np.uint64((t * FIELDS + field) * LANES + lane)] = value
-            table[np.uint64((t * FIELDS + RATE) * LANES + lane)] = rate * going
+def _lay_out(steps: Any, lengths: Any, first: int, table: Any) -> None:
+    """Put a block of each network's steps, from its `first` on, into its lane."""
+    for lane in range(LANES):
+        own, cells, steps = steps[first : lengths[lane]], table[lane:], steps[lengths[lane] :]
+        for t in range(min(len(own), BLOCK)):
+            for field in range(FIELDS):
+                cells[np.uint64((t * FIELDS + field) * LANES)] = own[np.uint64(t), field]
 
 
 @cache
 def _rule(units: int, outputs: int) -> Any:
-    """The rule for one size of network. Constant sizes let the compiler unroll its short loops."""
+    """The rule for one size of network. Constants let the compiler unroll its short loops."""
     width = units + 2
     readout = units * width  # the rows: hidden weights, readout weights, then what follows
-    before = readout + outputs * (units + 1)  # reading, 1, hidden state before
-    now = before + width  # 1, hidden state
-    blame = now + units + 1  # the error's derivative by each hidden unit
+    inputs = readout + outputs * (units + 1)  # reading, 1, hidden state before
+    earlier = inputs + width  # the inputs a step before
+    state = earlier + width  # 1, hidden state
+    owed = state + units + 1  # the rate × the error's derivative by each hidden unit's sum
+    errors = owed + units  # and by each output's
+    dot_inputs, descend_hidden = _vectors(width)
+    dot_state, descend_output = _vectors(units + 1)
+
+    @inline
+    def advance(rows: Any, reading: Any, carry: Any, temperature: float) -> None:
+        """(w − δ·x')·x = w·x − δ·(x'·x), so the sum need not wait for the last step's update."""
+        for k in range(width):
+            store(rows, earlier + k, load(rows, inputs + k))
+        store(rows, inputs, reading)
+        for j in range(units):
+            store(rows, inputs + 2 + j, where(carry > 0, load(rows, state + 1 + j), REST))
+        overlap = dot_inputs(rows, earlier, inputs)
+        for j in range(units):
+            z = dot_inputs(rows, j * width, inputs) - load(rows, owed + j) * overlap
+            store(rows, state + 1 + j, elman.forward((z,), 0, 0, temperature)[0])
+            descend_hidden(rows, j * width, earlier, load(rows, owed + j))
+
+    @inline
+    def judge(rows: Any, output: int, target: Any, rate: Any) -> None:
+        y = logistic(dot_state(rows, readout + output * (units + 1), state))
+        store(rows, errors + output, (y - target) * (rate * y * (1 - y)))
+
+    @inline
+    def correct(rows: Any, temperature: float) -> None:
+        for j in range(units):
+            blame = load(rows, errors) * load(rows, readout + 1 + j)
+            for k in range(1, outputs):
+                blame += load(rows, errors + k) * load(rows, readout + k * (units + 1) + 1 + j)
+            slope = elman.backward((load(rows, state + 1 + j),), 0, 0, temperature, 1, 0)[0][0]
+            store(rows, owed + j, blame * slope)
+        for k in range(outputs):
+            descend_output(rows, readout + k * (units + 1), state, load(rows, errors + k))
 
     def learn(
         steps: Any,
-        counts: Any,
+        lengths: Any,
         longest: int,
         rate: float,
-        predicts: float,
+        predicts: bool,
         temperature: float,
         rows: Any,
-        work: Any,
+        table: Any,
     ) -> None:
-        table = work[aligned(work) :]
-        store(rows, before + 1, 1)
-        store(rows, now, 1)
+        """`steps` holds each lane's in turn. A lane that has run out learns at a rate of 0."""
+        counts = take(lengths, 0, LANES)
+        store(rows, inputs + 1, 1)
+        store(rows, state, 1)
         for first in range(0, longest, BLOCK):
-            _lay_out(steps, counts, first, rate, table)
-            for at in range(0, BLOCK * FIELDS, FIELDS):
-                step_rate, carry = load(table, at + RATE), load(table, at + CARRY)
-                store(rows, before, load(table, at + READING))
-                for j in range(units):
-                    store(
-                        rows, before + 2 + j, load(rows, now + 1 + j) * carry + REST * (1 - carry)
-                    )
-                for j in range(units):
-                    z = _weighted(rows, j * width, before, width)
-                    store(rows, now + 1 + j, elman.forward((z,), 0, 0, temperature)[0])
-                    store(rows, blame + j, 0)
-                for k in range(outputs):
-                    weights = readout + k * (units + 1)
-                    y = logistic(_weighted(rows, weights, now, units + 1))
-                    target = (
-                        cast(load(table, at + LABEL) == k - 1, np.float32)
-                        if k
-                        else load(table, at + TARGET)
-                    )
-                    share = (
-                        step_rate
-                        if k
-                        else step_rate * predicts * (1 - cast(target == NO_TARGET, np.float32))
-                    )
-                    step = (y - target) * share * (y * (1 - y))
-                    for j in range(units):
-                        store(
-                            rows,
-                            blame + j,
-                            load(rows, blame + j) + step * load(rows, weights + 1 + j),
-                        )
-                    _descend(rows, weights, now, units + 1, step)
-                for j in range(units):
-                    values = (load(rows, now + 1 + j),)
-                    step = elman.backward(values, 0, 0, temperature, load(rows, blame + j), 0)[0][0]
-                    _descend(rows, j * width, before, width, step)
+            _lay_out(steps, lengths, first, table)
+            for t in range(BLOCK):
+                fence()
+                step = table[t * FIELDS * LANES :]
+                advance(rows, load(step, READING), load(step, CARRY), temperature)
+                target, rates = load(step, TARGET), where(first + t < counts, spread(rate), 0)
+                judge(rows, 0, target, where((target != NO_TARGET) & predicts, rates, 0))
+                for k in range(1, outputs):
+                    judge(rows, k, where(load(step, LABEL) == k - 1, spread(1), 0), rates)
+                correct(rows, temperature)
+        for j in range(units):  # the last step's update
+            descend_hidden(rows, j * width, inputs, load(rows, owed + j))
+            store(rows, owed + j, 0)
 
-    return kernel(learn), blame + units
+    return kernel(learn), errors + outputs
 
 
 @kernel
-def _flatten(readings: Any, targets: Any, labels: Any, lengths: Any, steps: Any) -> None:
-    at = np.uint64(0)
+def _flatten(readings: Any, labels: Any, lengths: Any, steps: Any) -> None:
     for i in range(len(lengths)):
-        for t in range(lengths[i]):
-            steps[at, READING], steps[at, TARGET] = readings[i, t], targets[i, t]
-            steps[at, LABEL], steps[at, CARRY] = labels[i, t], t > 0
-            if np.isnan(targets[i, t]):
-                steps[at, TARGET] = NO_TARGET
-            at += np.uint64(1)
+        following = readings[i, 1:]
+        for t in range(np.uint64(lengths[i])):
+            steps[t, READING], steps[t, TARGET] = readings[i, t], following[t]
+            steps[t, LABEL], steps[t, CARRY] = np.int32(labels[i, t]), 1
+        steps[0, CARRY], steps = 0, steps[lengths[i] :]
 
 
 class OnlineLearner:
@@ -132,25 +146,24 @@ class OnlineLearner:
     def __init__(
         self, networks: Sequence[Weights], rate: float, temperature: float, *, predicts: bool
     ) -> None:
-        self._networks, self._settings = networks, (rate, float(predicts), temperature)
+        self._networks, self._settings = networks, (rate, predicts, temperature)
         self._learn, size = _rule(len(networks[0].own), len(networks[0].readout))
-        room = scratch(size)
-        skip = -room.ctypes.data // 4 % LANES
-        self._rows = room[skip : skip + size * LANES].reshape(size, LANES)
-        self._rows[:] = 0
+        self._rows = aligned_zeros((size, LANES), np.float32)
         for lane, network in enumerate(networks):
             values = np.concatenate([network.sums.ravel(), network.readout.ravel()])
             self._rows[: len(values), lane] = values
 
     def learn(self, batches: Sequence[Batch]) -> None:
         """Give each network its batch of episodes, and update its weights in place."""
-        counts = np.array([batch.lengths.sum() for batch in batches])
-        steps = np.empty((len(batches), counts.max(), RATE), np.float32)
-        for lane, batch in enumerate(batches):
-            _flatten(batch.readings, batch.targets, batch.labels, batch.lengths, steps[lane])
-        work = scratch(BLOCK * FIELDS)
-        work[:] = 0
-        self._learn(steps, counts, steps.shape[1], *self._settings, self._rows, work)
+        lengths = np.zeros(LANES, np.int64)
+        lengths[: len(batches)] = [batch.lengths.sum() for batch in batches]
+        steps = np.empty((lengths.sum(), FIELDS), np.float32)
+        for batch, own in zip(batches, np.split(steps, lengths.cumsum()), strict=False):
+            _flatten(batch.readings, batch.labels, batch.lengths, own)
+            if batch.scored is not None:
+                own[~batch.scored[batch.labels >= 0], TARGET] = NO_TARGET
+        table = aligned_zeros((BLOCK * FIELDS * LANES,), np.float32)
+        self._learn(steps, lengths, lengths.max(), *self._settings, self._rows, table)
         for lane, (sums, readout, _) in enumerate(self._networks):
             sums.flat = self._rows[: sums.size, lane]
             readout.flat = self._rows[sums.size : sums.size + readout.size, lane]
