@@ -3,35 +3,17 @@
 import hashlib
 import json
 import platform
-import random
-import sys
 import tempfile
-import threading
-import time
-import traceback
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-from threadpoolctl import threadpool_limits
+from typing import Any
 
 import tempo_models
-from tempo_bench.evaluation import absorbs_validation, evaluate
-from tempo_bench.measures import TEST_SEED, measure
-from tempo_env.conditions import for_fit
+from tempo_bench.measures import TEST_SEED
 from tempo_env.registry import get_task
 from tempo_env.task import Task
-from tempo_models.model import Model
-from tempo_models.training.course import shortfall
-
-TUNING_SHARE = 4  # each candidate gets this fraction of the budget
-TUNING_EPISODES = 500
-
-_ONE_AT_A_TIME = threading.Lock()  # jobs seed global generators, and a Dask worker has threads
 
 
 def digest(value: Any) -> str:
@@ -71,14 +53,6 @@ class Entrant:
         return tempo_models.make(spec, **chosen | self.settings)
 
 
-class Outcome(NamedTuple):
-    """What a job found, and its trained model's file; or why it failed."""
-
-    found: dict[str, Any]
-    model: bytes | None = None
-    error: str | None = None
-
-
 @dataclass(frozen=True)
 class Job:
     """Train once and measure under each of `tests`; or, given a `grid`, choose from it."""
@@ -107,113 +81,12 @@ class Job:
         return self.recipe | {
             "seed": self.seed, "tests": [test.identity for test in self.tests],
             "episodes": self.episodes, "test_seed": TEST_SEED, "grid": self.grid,
-            "tempo": _versions()["tempo-env"],
+            "tempo": versions()["tempo-env"],
         }  # fmt: skip
 
     @cached_property
     def key(self) -> str:
         return digest(self.identity)
-
-
-def execute(job: Job) -> Outcome:
-    """Do a job on one thread. Whatever the model raises becomes the outcome's error."""
-    try:
-        with _ONE_AT_A_TIME, threadpool_limits(1):
-            return _tune(job) if job.grid else _run(job)
-    except (Exception, SystemExit) as error:
-        reason = f"{type(error).__name__}: {error}"
-        for frame in traceback.extract_tb(error.__traceback__)[::-1]:
-            if Path(frame.filename).parent.name.startswith("tempo-model-"):
-                return Outcome({}, error=f"{reason} ({Path(frame.filename).name}:{frame.lineno})")
-        return Outcome({}, error=reason)
-
-
-def _tune(job: Job) -> Outcome:
-    budget, shortfalls, failure = max(1, job.presentations // TUNING_SHARE), {}, None
-    for index, candidate in enumerate(job.grid):
-        try:
-            agent = _trained(job, candidate, budget)
-            scores = evaluate(agent, job.training.task, TUNING_EPISODES, split="validation")
-            shortfalls[index] = shortfall(scores, getattr(agent, "objective", "both"))
-        except ValueError as error:  # one candidate may diverge and the other be fine
-            failure = error
-    if failure and not shortfalls:
-        raise failure
-    chosen = job.grid[min(shortfalls, key=shortfalls.__getitem__)]
-    return Outcome({"chosen": chosen, "shortfalls": shortfalls})
-
-
-def _run(job: Job) -> Outcome:
-    _warm_up(job)
-    wall, processor = time.perf_counter(), time.process_time()
-    agent = _trained(job, job.chosen, job.presentations)
-    found = {
-        "train_seconds": round(time.perf_counter() - wall, 3),
-        "train_cpu_seconds": round(time.process_time() - processor, 3),
-        "parameters": _parameters(agent),
-        "history": agent.history if isinstance(agent, Model) else [],
-        "versions": _versions(),
-        "tests": [
-            measure(agent, test.task, job.episodes, traced=job.seed == 0) for test in job.tests
-        ],
-    }
-    if job.training.task.recorded:
-        found["validation_accuracy"] = _validation_accuracy(agent, job)
-    return Outcome(found, _saved(agent))
-
-
-def _validation_accuracy(agent: Any, job: Job) -> float:
-    if absorbs_validation(agent):
-        return float(agent.history[-1]["final_accuracy"])
-    return evaluate(agent, job.training.task.for_seed(job.seed), split="validation").final_accuracy
-
-
-def _trained(job: Job, chosen: dict[str, Any], presentations: int) -> Any:
-    _seed_globals(job.seed)
-    agent = job.entrant.make(chosen)
-    _seed_globals(job.seed)  # again, since making it may have imported torch
-    arguments = for_fit(job.training.arguments)
-    if isinstance(agent, Model):
-        arguments["progress"] = False
-    if hasattr(agent, "fit"):
-        source = job.training.source
-        source = source.for_seed(job.seed) if isinstance(source, Task) else source
-        agent.fit(source, presentations=presentations, seed=job.seed, **arguments)
-    return agent
-
-
-_warm: set[str] = set()
-
-
-def _warm_up(job: Job) -> None:
-    """Import and compile first, so that the training time is that of training."""
-    name = digest([job.entrant.identity, job.training.identity["shapes"]])
-    if name not in _warm and isinstance(job.entrant.make(job.chosen), Model):
-        with suppress(ValueError):  # the real run will say it
-            _trained(job, job.chosen, 1)
-    _warm.add(name)
-
-
-def _seed_globals(seed: int) -> None:
-    """An outside agent may draw from these, and a resumed command must give the same scores."""
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
-
-
-def _parameters(agent: Any) -> int | None:
-    count = getattr(agent, "n_parameters", None)
-    return None if count is None else int(count)
-
-
-def _saved(agent: Any) -> bytes | None:
-    if not getattr(agent, "learns", True) or not hasattr(agent, "save"):
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        agent.save(str(Path(folder, "model")))
-        files = [path for path in Path(folder).iterdir() if path.is_file()]
-        return files[0].read_bytes() if len(files) == 1 else None
 
 
 _folders: list[tempfile.TemporaryDirectory[str]] = []  # kept until the process ends
@@ -231,6 +104,6 @@ def _unpacked(files: tuple[tuple[str, bytes], ...]) -> Path:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     packages = ("tempo-env", "gymnasium", "numba", "numpy", "torch")
     return {"python": platform.python_version()} | {p: metadata.version(p) for p in packages}

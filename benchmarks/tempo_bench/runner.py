@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tempo_bench import results
-from tempo_bench.jobs import Job, Outcome, digest, execute
+from tempo_bench.execution import Outcome, execute
+from tempo_bench.jobs import Job, digest
 from tempo_bench.measures import TEST_SEED
 from tempo_bench.plan import Run, plan
 from tempo_bench.pools import Lost, Pool

@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike
 
 from tempo_env.checks import whole
 from tempo_env.compiled import kernel
-from tempo_env.recordings.task import RecordedTask, Units
 from tempo_env.registry import TaskLike, get_task
 from tempo_env.scoring import all_finite
 from tempo_env.task import Task
-from tempo_models import storage
+from tempo_models import provenance, storage
 from tempo_models.progress import Report, reporting
 from tempo_models.training.course import Course
 
@@ -156,17 +155,7 @@ class Model:
         return self.default_presentations
 
     def _enrol(self, course: Course, env: TaskLike, conditions: dict[str, Any]) -> None:
-        task = course.task
-        described: dict[str, Any] = {
-            "env": env if isinstance(env, str) else None,
-            "conditions": conditions | task.conditions.as_json(),
-            "label_names": list(task.label_names),
-            "digest": task.digest,
-        }
-        described["conditions"].pop("presentations_per_episode", None)
-        if isinstance(task, RecordedTask):
-            described["units"] = task.units._asdict()
-            described["series"] = task.marks("train", "validation")
+        described = provenance.describe(course.task, env, conditions)
         record = {
             "model": self.name, "settings": self.settings, "task": described,
             "presentations": course.presentations, "seed": course.seed, "history": course.history,
@@ -182,13 +171,7 @@ class Model:
 
     def training_task(self) -> Task:
         """The task that it was fitted on, if that was a registered env and has not changed."""
-        learnt = self.record["task"]
-        task = learnt["env"] and get_task(learnt["env"], **learnt["conditions"])
-        if not task or task.digest != learnt["digest"]:
-            raise ValueError(
-                "this model's task is not a registered env; give it with --env, --task or --train"
-            )
-        return task
+        return provenance.rebuild(self.record["task"])
 
     def holding(self, task: Task) -> Task:
         """The task as this model meets it.
@@ -198,36 +181,16 @@ class Model:
         """
         if self._record is None:
             return task
-        learnt = self._record["task"]
-        fixed = {} if task.conditions.fixes_controls else learnt["conditions"]["fixed_controls"]
-        if isinstance(task, RecordedTask) and "units" in learnt and self.learns:
-            task = task.in_units(Units(**learnt["units"])).for_seed(self._record["seed"])
-        held = {name: value for name, value in fixed.items() if name in task.conditions.controls}
-        return task.with_conditions(fixed_controls=held) if held else task
+        if self.learns:
+            task = provenance.with_its_scaling(self._record["task"], self._record["seed"], task)
+        return provenance.with_its_controls(self._record["task"], task)
 
     def for_task(self, task: Task) -> Self:
         """This model, if its answers mean what the task's labels do; otherwise an error."""
         task = self.holding(task)
         if not self.learns:
             return replace(self).fit(task, seed=self._record["seed"] if self._record else 0)
-        names, wanted = self.label_names, list(task.label_names)
-        if len(names) != len(wanted):
-            raise ValueError(
-                f"this {self.name} model was fitted on {len(names)} categories {names}, "
-                f"but the task has {len(wanted)}: {wanted}"
-            )
-        if any(name in wanted and wanted.index(name) != i for i, name in enumerate(names)):
-            raise ValueError(
-                f"this {self.name} model numbers its labels as {names}, but the task as {wanted}; "
-                "list the task's labels in the model's order"
-            )
-        if isinstance(task, RecordedTask):
-            others = {*self.record["task"].get("series", ())} - {*task.marks("train", "validation")}
-            if count := sum(mark in others for mark in task.marks("test")):
-                raise ValueError(
-                    f"{count} of this task's test series were in this model's training data; give "
-                    "the test file and the seed that it was trained with, or new test series"
-                )
+        provenance.check_suits(self.record["task"], self.name, task)
         suited = copy.copy(self)
         suited._command(task.conditions.controls, task.conditions.as_json()["fixed_controls"])
         return suited

@@ -59,3 +59,18 @@ def test_kernels_run_where_no_cache_folder_can_be_made(tmp_path):
     assert (
         python("import caller; print(caller.run())", cwd=tmp_path, env=os.environ | homes) == "5\n"
     )
+
+
+def test_a_second_process_compiles_nothing():
+    code = """
+import gymnasium as gym, tempo_env, tempo_models
+from numba.core import event
+with event.install_recorder("numba:compile") as compiling:
+    envs = gym.make_vec("TempoActiveWall-v0", 2)
+    envs.reset(); envs.step(envs.action_space.sample())
+    for name in ("elman-paper", "esn"):
+        tempo_models.make(name).fit("TempoWall-v0", 20).predict([0.5])
+print(len(compiling.buffer))
+"""
+    python(code)
+    assert python(code) == "0\n"

@@ -24,6 +24,8 @@ FILES = {
     "last.csv": "v1,v2,v3,v4,label\n1.5,-2,NaN,4,a\n0.25,1,2,,b\n7,8.5,9,10,a\n",
     "excel.csv": "\ufeffMy trial\r\n\r\nlabel;v1;v2;v3;v4\r\n"
     + WIDE.replace(",", ";").replace(".", ",").replace("\n", "\r\n;;;;\r\n"),
+    "windows.csv": "label, v1, v2, v3, v4\r\n" + WIDE.replace(",", ", ").replace("\n", "\r\n\r\n"),
+    "mac.csv": WIDE.replace("\n", "\r"),
     "ucr.tsv": WIDE.replace(",,", ",NaN,").replace(",", "\t"),
     "ucr.txt": "  " + WIDE.replace(",,", ",NaN,").replace(",", "   "),
     "long.csv": "Series,Label,Time,Value\n" + LONG,
@@ -66,6 +68,17 @@ def test_bad_files_name_the_cause(name, text, message, tmp_path):
     (tmp_path / name).write_text(text)
     with pytest.raises(ValueError, match=message):
         load_recordings(tmp_path / name)
+
+
+def test_a_large_long_table_keeps_names_that_differ_only_as_text(tmp_path):
+    values = np.random.default_rng(0).normal(size=(3, 150_000)).round(4)
+    table = pd.DataFrame({"series": np.repeat(["7", "07", "7.0"], 150_000), "label": "a"})
+    table.assign(value=values.ravel()).to_csv(
+        tmp_path / "a.csv", index=False, lineterminator="\r\n"
+    )
+    found = read_recordings(tmp_path / "a.csv")
+    assert found.names == ["7", "07", "7.0"]
+    np.testing.assert_allclose(found.series, values, rtol=1e-14)
 
 
 def test_none_is_a_label_but_a_missing_value(tmp_path):

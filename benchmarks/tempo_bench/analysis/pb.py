@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
-from tempo_bench.analysis.activity import Unavailable, laps_of, meeting
+from tempo_bench.analysis.activity import Unavailable, episode_count, laps_of, meeting
 from tempo_env.checks import whole
 from tempo_env.registry import TaskLike
 from tempo_env.sampling import sample
@@ -40,9 +40,8 @@ def pb_space(
     model, task = meeting(model, env, conditions)
     if not isinstance(model, RNNPB):
         raise Unavailable(f"{model.name} has no parametric biases")
-    batch = sample(
-        task, episodes, seed=seed, split="train" if task.recorded else "test", presentations=1
-    )
+    episodes = episode_count(task, "test", episodes)
+    batch = sample(task, episodes, seed=seed, split="test", presentations=1)
     inferred = model.states(batch.readings[:, :-1], batch.lengths)["pb"]
     paths = [(int(batch.labels[i, 0]), inferred[i, :n]) for i, n in enumerate(batch.lengths)]
     laps, shares = laps_of(task), np.linspace([1, 0], [0, 1], 5)

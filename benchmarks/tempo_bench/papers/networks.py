@@ -1,7 +1,6 @@
 """The networks that the reproduction needs, trained once and kept as model files."""
 
 from dataclasses import asdict, dataclass, field
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 import tempo_models
 from tempo_bench.evaluation import evaluate
-from tempo_bench.jobs import digest
+from tempo_bench.jobs import digest, versions
 from tempo_bench.papers.sinusoids import sinusoid_task
 from tempo_bench.pools import Lost, Pool
 from tempo_bench.progress import Board
@@ -75,7 +74,7 @@ def trained(folder: Path, pool: Pool, seeds: int, presentations: int) -> Network
     """Each arm's network for each seed. Those that `folder` lacks are trained first."""
     files, blocks = {}, []
     for name, arm in ARMS.items():
-        recipe = digest([asdict(arm), presentations, UNBROKEN, metadata.version("tempo-env")])[:8]
+        recipe = digest([asdict(arm), presentations, UNBROKEN, versions()["tempo-env"]])[:8]
         home = folder / f"{name.replace(' ', '-')}-{recipe}"
         files[name] = {seed: home / f"seed-{seed}.safetensors" for seed in range(seeds)}
         missing = [(seed, file) for seed, file in files[name].items() if not file.exists()]

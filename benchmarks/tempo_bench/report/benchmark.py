@@ -159,18 +159,20 @@ def _curves(page: Page, runs: pd.DataFrame) -> None:
 
     own = runs[(runs["axis"] == "") | (runs["trained_on"] == runs["condition"]) | _first(runs)]
     page.section("Learning and integrating", "Medians over seeds.")
-    for name, curve, labels, scale, caption in (
-        ("learning_category", learning("step_accuracy"), ("presentations", "step accuracy"), "",
+    seen, error = charts.Axis("presentations"), charts.Axis("mse", logarithmic=True)
+    readings = charts.Axis("readings seen", logarithmic=True)
+    for name, curve, across, up, caption in (
+        ("learning_category", learning("step_accuracy"), seen, charts.Axis("step accuracy"),
          "Learning the category, on validation episodes."),
-        ("learning_prediction", learning("mse"), ("presentations", "mse"), " y",
+        ("learning_prediction", learning("mse"), seen, error,
          "Learning to predict, on validation episodes."),
-        ("accuracy_by_step", by_step, ("readings seen", "accuracy"), "x",
+        ("accuracy_by_step", by_step, readings, charts.Axis("accuracy"),
          "How evidence builds up. Each point covers only the presentations that last so long."),
-        ("closed_loop", by_horizon, ("steps ahead", "mse"), "y",
+        ("closed_loop", by_horizon, charts.Axis("steps ahead"), error,
          "Closed loop from the middle of a presentation: each prediction is the next input."),
     ):  # fmt: skip
         table = own.assign(condition=own["trained_on"]) if "learning" in name else own
-        if figure := charts.curves(table, charts.styles_of(runs), curve, labels, scale):
+        if figure := charts.curves(table, charts.styles_of(runs), curve, across, up):
             page.figure(name, figure, caption)
 
 

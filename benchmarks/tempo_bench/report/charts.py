@@ -1,13 +1,13 @@
 """The figures of a benchmark report. Each returns None if the results have nothing for it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from tempo_bench.drawing import WIDTH, colour, panels, plain, shared_legend
 from tempo_bench.report.summary import succeeded, title_of
@@ -15,6 +15,11 @@ from tempo_bench.results import CELL
 
 Curve = Callable[[Any], tuple[Any, Any]]
 Styles = dict[str, dict[str, Any]]
+
+
+class Axis(NamedTuple):
+    label: str
+    logarithmic: bool = False
 
 
 def styles_of(runs: pd.DataFrame) -> Styles:
@@ -81,7 +86,7 @@ def along_axes(scores: pd.DataFrame, styles: Styles, score: str) -> Figure | Non
 
 
 def curves(
-    runs: pd.DataFrame, styles: Styles, curve: Curve, labels: tuple[str, str], scale: str = ""
+    runs: pd.DataFrame, styles: Styles, curve: Curve, across: Axis, up: Axis
 ) -> Figure | None:
     """A panel for each cell, with each model's median over seeds of `curve(run)`."""
     good = succeeded(runs)
@@ -96,11 +101,13 @@ def curves(
             x = min((x for x, _ in points), key=len)
             median = np.median([np.interp(x, *pair) for pair in points], axis=0)
             axes.plot(x, median, marker="o" if len(x) == 1 else "", **styles[model])
-        axes.set(title=plain(title_of(cell), 40), xlabel=labels[0], ylabel=labels[1])
-        if "x" in scale:
+        axes.set(title=plain(title_of(cell), 40), xlabel=across.label, ylabel=up.label)
+        if across.logarithmic:
             axes.set_xscale("log", base=2)
-        axes.xaxis.set_major_formatter(EngFormatter(sep="") if scale != "y" else "{x:g}")
-        if "y" in scale:
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=True))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        if up.logarithmic:
             _logarithmic(axes)
     shared_legend(figure)
     return figure
