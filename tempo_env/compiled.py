@@ -42,12 +42,20 @@ event.register("numba:compile", _Notice())
 
 def inline(function: Function) -> Function:
     """Make a function usable inside kernels. In Python it stays an ordinary function."""
-    if function.__closure__:
-        # numba keys its cache on a pickle of a kernel's closure, which is the same in every process
-        # only if the functions there can be imported.
-        function.__qualname__ = f"{function.__name__}_{_digest(function)}"
-        setattr(sys.modules[function.__module__], function.__qualname__, function)
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def inline_closure(function: Function) -> Function:
+    """`inline` for a local function that closes only over whole numbers and others of its kind.
+
+    numba keys its cache on a pickle of a kernel's closure, which is the same in every process only
+    if the functions there can be imported. So this one gets a name in its module.
+    """
+    held = [cell.cell_contents for cell in function.__closure__ or ()]
+    assert all(isinstance(value, int) or inspect.isfunction(value) for value in held)
+    function.__qualname__ = f"{function.__name__}_{_digest(function)}"
+    setattr(sys.modules[function.__module__], function.__qualname__, function)
+    return inline(function)
 
 
 def subroutine(function: Function) -> Function:

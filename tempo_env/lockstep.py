@@ -1,6 +1,6 @@
 """The vector env's kernels, which step a group of automata at a time.
 
-Every array has a row for each automaton of each group, so the last group may have spare ones.
+The last group may have spare automata. They play too, so `step` needs room for them in its arrays.
 """
 
 from functools import cache
@@ -10,7 +10,7 @@ import numpy as np
 
 from tempo_env.automaton import begin, move, sense
 from tempo_env.base import DONE, NEEDS_RESET, NOT_FINITE
-from tempo_env.compiled import inline, kernel
+from tempo_env.compiled import inline_closure, kernel
 from tempo_env.scoring import Weights, all_finite, reward_of
 from tempo_env.simd.branches import patched
 from tempo_env.simd.groups import GROUP, member, together
@@ -37,7 +37,7 @@ def kernels(steered: bool) -> tuple[Any, Any]:
                 if steered:
                     report(world, automaton, commands_in(world, None), latest[i])
 
-    @inline
+    @inline_closure
     def move_all(
         world: World, groups: Any, latest: Any, actions: Any, labels: Any, flags: Any
     ) -> None:
@@ -57,7 +57,7 @@ def kernels(steered: bool) -> tuple[Any, Any]:
             if steered:
                 report(world, automata, commands, rows(latest, first, GROUP))
 
-    @inline
+    @inline_closure
     def sense_all(world: World, groups: Any, latest: Any, targets: Any, flags: Any) -> None:
         for first in range(0, len(latest), GROUP):
             automata = together(groups[first // GROUP])

@@ -15,7 +15,7 @@ try:
     from stable_baselines3.common.vec_env import VecEnv
 except ImportError:
     raise ImportError(
-        'this needs Stable-Baselines3 and sb3-contrib: in Tempo\'s folder, pip install ".[rl]"'
+        'this needs Stable-Baselines3 and sb3-contrib: in Tempo\'s folder, pip install -e ".[rl]"'
     ) from None
 
 

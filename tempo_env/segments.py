@@ -31,7 +31,7 @@ def index_segments(points: Floats, *, circular: bool) -> Segments:
         pairs = levels[-1].reshape(-1, 2, 4)
         levels.append(np.hstack([pairs[..., :2].min(axis=1), pairs[..., 2:].max(axis=1)]))
     middle, half = (first + second) / 2, (second - first) / 2
-    length = np.linalg.norm(half, axis=2, keepdims=True)
+    length = np.hypot(half[..., :1], half[..., 1:])
     rounding = 4 * np.spacing(np.abs(middle).max(axis=2, keepdims=True))
     half *= 1 + 2 * SLACK + rounding / np.where(length > 0, length, 1)
     runs = np.concatenate([middle, half], axis=2).transpose(0, 2, 1)

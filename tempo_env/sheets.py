@@ -31,7 +31,7 @@ class Sheet:
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path, self._text = path, Text(path, content)
         with self._text.open() as file:
-            filled = (pair for pair in enumerate(file, 1) if pair[1].strip(b' \t\r\n,;"'))
+            filled = (pair for pair in enumerate(file, 1) if pair[1].strip(b' \t\r\n\v\f,;"'))
             lines = [(n, text.decode().rstrip("\r\n")) for n, text in islice(filled, HEAD)]
         if not lines:
             raise ValueError(f"{path} is empty")
@@ -139,9 +139,9 @@ class Sheet:
 def _stripped(column: pd.Series) -> pd.Series:
     """Text as categories. A long table repeats it for many rows, so only each run is looked at."""
     cells = column.to_numpy(object)
-    identities = np.frombuffer(
-        np.ascontiguousarray(cells).data, np.intp
-    )  # pandas shares equal cells
+    # pandas mostly makes equal cells one object, and addresses compare fast. Where it has not, a
+    # run is cut in two, which does no harm.
+    identities = np.frombuffer(np.ascontiguousarray(cells).data, np.intp)
     starts = np.flatnonzero(np.append(True, identities[1:] != identities[:-1]))
     codes, written = pd.factorize(pd.Series(cells[starts]).fillna(""))
     merged, distinct = pd.factorize(written.astype(str).str.strip().str.normalize("NFC"))

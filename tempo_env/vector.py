@@ -70,7 +70,8 @@ class TempoVectorEnv(Front, VectorEnv):
         state = (self._world, self._automata, self._latest)
         start, step = kernels(self._world.extras is not None)
         self._begin = partial(specialise(start, *state, np.empty(1, bool), 0, 0.0), *state)
-        fixed = (*state, self._weights, self.num_envs * (self._mode is not AutoresetMode.NEXT_STEP))
+        guarded = 0 if self._mode is AutoresetMode.NEXT_STEP else self.num_envs
+        fixed = (*state, self._weights, guarded)
         self._step = partial(specialise(step, *fixed, self._actions, *self._outputs()), *fixed)
 
     def _records(self) -> NDArray[np.void]:

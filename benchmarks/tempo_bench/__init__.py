@@ -6,8 +6,11 @@ from tempo_env.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tempo_bench.evaluation import evaluate
+    from tempo_bench.filming import film
     from tempo_bench.labelling import label_series
 
-__all__ = ["evaluate", "label_series"]
+__all__ = ["evaluate", "film", "label_series"]
 
-__getattr__ = lazy_names(__name__, {"evaluate": "evaluation", "label_series": "labelling"})
+__getattr__ = lazy_names(
+    __name__, {"evaluate": "evaluation", "film": "filming", "label_series": "labelling"}
+)

@@ -89,6 +89,12 @@ def suited(agent: Any, task: Task) -> Agent:
             "agent must be an object with predict(observation, state, episode_start, "
             f"deterministic); wrap a torch module class with from_torch. Got {agent!r:.80}"
         )
+    theirs, ours = getattr(agent, "observation_space", None), task.observation_space
+    if hasattr(agent, "get_vec_normalize_env") and getattr(theirs, "shape", None) != ours.shape:
+        raise ValueError(
+            f"this policy takes observations {theirs}, but the task gives shape {ours.shape}; "
+            "give the env id and the controls that it was trained with"
+        )
     return agent.for_task(task) if isinstance(agent, Model) else agent
 
 

@@ -70,7 +70,7 @@ def from_class(kind: Any, **settings: Any) -> Any:
     if issubclass(kind, nn.Module):
         return from_torch(kind, **settings)
     raise ValueError(
-        f"{kind.__name__} must be a torch.nn.Module, or an agent with "
+        f"{kind.__name__} must be a torch.nn.Module, or an agent whose method spells out "
         "predict(observation, state=None, episode_start=None, deterministic=True)"
     )
 

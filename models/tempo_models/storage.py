@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,11 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
     """A model file's record and tensors."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no model file at {path}")
+    if Path(path).suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        raise ValueError(
+            f"{path} is a zip file and not a Tempo model. If it is a Stable-Baselines3 policy, "
+            "load it with that library and give it to tempo_bench.evaluate or tempo_bench.film"
+        )
     try:
         with safetensors.safe_open(path, "np") as file:
             metadata = file.metadata() or {}

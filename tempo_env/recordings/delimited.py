@@ -33,7 +33,7 @@ def read_delimited(path: Path, known: Collection[str] | None = None) -> Recordin
         roles = _roles(sheet, *header, needs_label=known is None)
     width = len(rows[0][1] if header is None else header[1])
     if "value" in roles:
-        return _long(sheet, rows[0][0], width, roles)
+        return _long(sheet, rows[0][0], width, roles, [] if header is None else header[1])
     return _wide(sheet, rows[0][0], roles)
 
 
@@ -65,8 +65,8 @@ def _roles(sheet: Sheet, line: int, header: list[str], *, needs_label: bool) -> 
     if len(roles) < len(found):
         role = Counter(role for role, _ in found).most_common(1)[0][0]
         raise sheet.fault(line, f"two columns could hold the {role}; rename one")
-    if header[0] in ("", "Unnamed: 0") and "series" not in roles and "value" not in roles:
-        roles["series"] = 0  # the index that pandas writes
+    for i in _row_numbers(header) if "value" not in roles else ():
+        roles[f"row {i}" if "series" in roles else "series"] = i
     if needs_label and "label" not in roles:
         raise sheet.fault(line, f"no column is named {' or '.join(ROLES['label'])}")
     if "value" in roles and "series" not in roles:
@@ -80,14 +80,26 @@ def _roles(sheet: Sheet, line: int, header: list[str], *, needs_label: bool) -> 
     return roles
 
 
+def _row_numbers(header: list[str]) -> list[int]:
+    """The columns that hold an index, as pandas and R write one."""
+    named = (re.fullmatch(r"Unnamed: \d+(\.\d+)?|index|level_\d+", name) for name in header)
+    return [i for i, match in enumerate(named) if match or not any(header[: i + 1])]
+
+
 def _check_steps(sheet: Sheet, line: int, names: list[str]) -> None:
     """Where a wide table numbers its steps, refuse a column that is not one, or is out of place."""
     steps = [re.fullmatch(r"(\D*)(\d+)", name) for name in names]
+    odd = [name for name in names if not re.search(r"\d", name)]
+    if 2 * sum(map(bool, steps)) > len(names):
+        odd = [n for n, step in zip(names, steps, strict=True) if not step and not is_number(n)]
+    if 0 < 2 * len(odd) < len(names):
+        raise sheet.fault(
+            line,
+            f"the column {odd[0]!r} does not look like a step; remove it, or call it id if it "
+            "names the series",
+        )
     if 2 * sum(map(bool, steps)) <= len(names):
         return
-    for name, step in zip(names, steps, strict=True):
-        if not step and not is_number(name):
-            raise sheet.fault(line, f"the column {name!r} does not look like a step; remove it")
     numbered = [step for step in steps if step]
     for before, step in pairwise(numbered):
         falls = step[1] and step[1] == before[1] and int(step[2]) < int(before[2])
@@ -143,12 +155,15 @@ def _wide(sheet: Sheet, first_line: int, roles: dict[str, int]) -> Recordings:
     )
 
 
-def _long(sheet: Sheet, first_line: int, width: int, roles: dict[str, int]) -> Recordings:
-    numeric = {roles["value"]}
-    if "time" in roles and is_number(dict(sheet.head)[first_line][roles["time"]]):
-        numeric.add(roles["time"])
+def _long(
+    sheet: Sheet, first_line: int, width: int, roles: dict[str, int], header: list[str]
+) -> Recordings:
+    first, counters = dict(sheet.head)[first_line], _row_numbers(header)
+    counters += [roles["time"]] if "time" in roles else []
+    numeric = {roles["value"], *(i for i in counters if i < len(first) and is_number(first[i]))}
     table = sheet.body(first_line, width, set(range(width)) - numeric)
-    column = {role: table[i] for role, i in roles.items()}
+    others = [] if "time" in roles else [i for i in range(len(header)) if i not in roles.values()]
+    column = {role: table[i] for role, i in (roles | {str(i): i for i in others}).items()}
 
     def refuse(faulty: np.ndarray, cause: str, lines: pd.Index = table.index) -> None:
         if faulty.any():
@@ -166,6 +181,9 @@ def _long(sheet: Sheet, first_line: int, width: int, roles: dict[str, int]) -> R
         times, same = times[order], np.diff(series[order]) == 0
     lines, starts = column["value"].index, np.append(0, 1 + np.flatnonzero(~same))
     refuse(same & (times[1:] == times[:-1]), "its series has this time twice", lines[1:])
+    for i in others:
+        cause = f"the column {header[i]!r} may order the samples; call it time, or remove it"
+        refuse(same & _out_of_order(column[str(i)], same), cause, lines[1:])
     labels = None
     if "label" in roles:
         codes = column["label"].cat.codes.to_numpy()
@@ -177,6 +195,17 @@ def _long(sheet: Sheet, first_line: int, width: int, roles: dict[str, int]) -> R
     return Recordings.checked(
         rows, labels, str(sheet.path), lambda i: f"line {lines[starts[i]]}", names
     )
+
+
+def _out_of_order(column: pd.Series, same: np.ndarray) -> np.ndarray:
+    """Where a column neither holds still within each series, nor rises as a time would."""
+    times = column.to_numpy() if column.dtype != "category" else column.cat.codes.to_numpy()
+    if not (same & (times[1:] != times[:-1])).any():
+        return np.zeros_like(same)
+    if column.dtype == "category":
+        numbers = pd.to_numeric(column.cat.categories.str.replace(",", "."), errors="coerce")
+        times = _times(column) if numbers.hasnans else numbers.to_numpy()[times]
+    return ~(times[1:] > times[:-1])
 
 
 def _times(column: pd.Series) -> np.ndarray:

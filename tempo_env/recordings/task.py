@@ -26,7 +26,7 @@ class Units(NamedTuple):
 
     @classmethod
     def of(cls, recordings: Recordings) -> Self:
-        low, high = float(recordings.ranges.min()), float(recordings.ranges.max())
+        low, high = float(recordings.ranges.min()) + 0.0, float(recordings.ranges.max())
         return cls(low, high - low or 1.0)
 
     @property

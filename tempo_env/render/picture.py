@@ -95,7 +95,9 @@ def _strip(
     at += canvas.text(at, "scores:") + 12
     for label, name in enumerate(task.label_names):
         colour = CATEGORIES[label % len(CATEGORIES)]
-        canvas.line(x[:-1] + heights((scores[:, label] - low) / (high - low), SCORES), colour)
+        curve = x[:-1] + heights((scores[:, label] - low) / (high - low), SCORES)
+        canvas.line(curve, colour)
+        canvas.dots(curve[-1:], colour, 2)
         if at.real < WIDTH:
             at += canvas.text(at, name, colour) + 12
 

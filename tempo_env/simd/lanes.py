@@ -241,5 +241,5 @@ def _fold(emit: Callable[..., Any]) -> Any:
     return intrinsic(typer)
 
 
-total = _fold(lambda builder, dtype, left, right: builder.fadd(left, right))
-least = _fold(_extreme("<"))
+total = _fold(lambda builder, dtype, left, right: builder.fadd(left, right))  # the sum
+least = _fold(_extreme("<"))  # the minimum

@@ -53,14 +53,17 @@ def test_from_a_csv_to_labels_with_text_that_stays_text(tempo, tmp_path):
     labels = ("<b>", "=1+1", "$x^$")
     write_wide(tmp_path / "<i>.csv", *waves(30, labels=labels))
     write_wide(tmp_path / "new.csv", *waves(6, seed=1, labels=labels))
-    assert "Best on validation" in tempo(
-        f"bench --train <i>.csv --model esn --seeds 1 --out r {TINY}"
-    )
+    printed = tempo(f"bench --train <i>.csv --model esn --seeds 1 --out r {TINY}")
+    assert "Best on validation for <i>.csv: esn" in printed
     page = (tmp_path / "r/report.html").read_text()
     assert "&lt;i&gt;.csv" in page and "<i>" not in page and "rmse in units" in page
     table = pd.read_csv("r/results.csv").set_index("model")
     assert table.loc["nearest-neighbour", "final_accuracy"] == 1
-    tempo(f"predict r/{table.loc['esn', 'model_file']} new.csv")
+    command = f"predict r/{table.loc['esn', 'model_file']}"
+    assert f"tempo {command} NEW.csv" in printed
+    write_wide(tmp_path / "far.csv", [[1, 2, 3, 4, 5], [1, 2, 3, 4, 500]], labels[:2])
+    assert "1 of these series" in tempo(f"{command} far.csv")
+    assert "clipped" not in tempo(f"{command} new.csv")
     rows = list(csv.DictReader((tmp_path / "new-predictions.csv").read_text().splitlines()))
     assert [row["label"] for row in rows] == ["<b>", "'=1+1", "$x^$"] * 2
 
@@ -71,6 +74,8 @@ def test_train_show_and_analyze_on_a_task_file(tempo, tmp_path):
     tempo("train lstm --task t.toml --presentations 500 --set hidden_size=4 --out m.safetensors")
     tempo("show t.toml --model m.safetensors --out t.gif")
     assert Image.open("t.gif").n_frames == 13
+    tempo(f"show t.toml --model {ROOT}/examples/extremes.py:Extremes --out e.png")
+    assert Image.open("e.png").size == (640, 480)
     assert "--task" in tempo("analyze m.safetensors", 2)
     tempo("analyze m.safetensors --task t.toml")
     assert "Missing" not in (tmp_path / "m.html").read_text()

@@ -25,7 +25,12 @@ FILES = {
     "excel.csv": "\ufeffMy trial\r\n\r\nlabel;v1;v2;v3;v4\r\n"
     + WIDE.replace(",", ";").replace(".", ",").replace("\n", "\r\n;;;;\r\n"),
     "windows.csv": "label, v1, v2, v3, v4\r\n" + WIDE.replace(",", ", ").replace("\n", "\r\n\r\n"),
-    "mac.csv": WIDE.replace("\n", "\r"),
+    "indexed.csv": ",id,label,v1,v2,v3,v4\n"
+    + "".join(f"{i},s{i},{row}" for i, row in enumerate(WIDE.splitlines(True))),
+    "twice indexed.csv": ",Unnamed: 0,label,0.5,1.0,1.5,2.0\n"
+    + "".join(f"{i},{i},{row}" for i, row in enumerate(WIDE.splitlines(True))),
+    "extra.csv": "site,series,label,sample,value\n" + LONG.replace("s", "here,s"),
+    "mac.csv": "\r" + WIDE.replace("\n", "\r"),
     "ucr.tsv": WIDE.replace(",,", ",NaN,").replace(",", "\t"),
     "ucr.txt": "  " + WIDE.replace(",,", ",NaN,").replace(",", "   "),
     "long.csv": "Series,Label,Time,Value\n" + LONG,
@@ -56,6 +61,14 @@ def test_each_format_gives_the_same_series(name, tmp_path):
         ("a.csv", "label,t1,t10,t2\na,1,2,3\n", "line 1: t2 comes after t10"),
         ("a.csv", "label,1,10,2\na,1,2,3\n", "line 1: 2 comes after 10"),
         ("a.csv", "label,subject,t1,t2\na,1,2,3\n", "'subject' does not look like a step"),
+        ("a.csv", "label,age,0.5,1.0\na,1,2,3\n", "'age' does not look like a step"),
+        (
+            "a.csv",
+            "series,date,value,label\ns,2020-01-02,1,a\nt,2020-01-01,1,b\ns,2020-01-01,2,a\n",
+            "line 4: the column 'date' may order the samples",
+        ),
+        ("a.csv", ",series,value,label\n1,s,1,a\n0,s,2,a\n", "line 3: the column '' may order"),
+        ("a.csv", "series,axis,value,label\ns,x,1,a\ns,y,2,a\n", "line 3: the column 'axis'"),
         ("a.csv", WIDE + "Total,9,7,11,14\n", "line 4: this looks like a summary"),
         ("a.csv", 'series,label,value\ns,"a\nb",1\n', "line 2: a quoted cell runs over"),
         ("a.csv", "A title\nseries,label,value\ns,a,1\ns,a,2,3\n", "3 fields in line 4, saw 4"),

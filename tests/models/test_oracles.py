@@ -12,6 +12,7 @@ from tempo_models.cells import elman, leaky, lstm, lstm_paper
 from tempo_models.engine.module import ScanModule
 from tempo_models.linear_rnnpb import LinearRNNPB, periodic_matrix
 from tempo_models.training.loss import loss_gradient
+from tempo_models.training.through_time import seeded
 
 SIGMA = 1.3
 
@@ -200,3 +201,21 @@ def test_the_linear_rules_take_the_steps_of_equations_41_and_43():
     model.learn_context(states[:3], 0.1)
     step = -0.1 * np.outer(true[0, 1:], true[0, 1:]) @ (guess[1:] - true[1:]) @ outer
     np.testing.assert_allclose(model.transition[1:] - guess[1:], step)
+
+
+def test_a_state_crosses_windows_after_other_episodes_have_ended():
+    with seeded(0):
+        module = ScanModule(lstm.CELL, 1, 2, 3)
+    inputs, lengths, state = torch.ones(3, 12, 1), np.array([12, 2, 7]), None
+    for start in (0, 4, 8):
+        state = module.unroll(inputs[:, :4], state, np.clip(lengths - start, 0, 4))[1]
+    assert torch.equal(state, module.unroll(inputs, None, lengths)[1])
+
+
+def test_the_ridge_readout_does_not_depend_on_its_window(monkeypatch):
+    def readout(window):
+        monkeypatch.setattr("tempo_models.training.ridge.WINDOW", window)
+        model = tempo_models.make("esn", hidden_size=9).fit("TempoWall-v0", 40, steps=[20, 100])
+        return model.weights()["readout"].values
+
+    assert np.array_equal(readout(32), readout(128))

@@ -62,7 +62,7 @@ def bench(
         summary = run_suite(chosen, folder, pool, tasks)
     stored = results.read_folder(folder)
     write_report(results.merge({"": stored + results.published(stored)}), folder)
-    print(summary_text(results.merge({"": summary.rows + results.published(summary.rows)})))
+    print(summary_text(results.merge({"": summary.rows + results.published(summary.rows)}), folder))
     if summary.reused:
         print(f"{summary.reused} stored jobs were reused.")
     if summary.replaced:

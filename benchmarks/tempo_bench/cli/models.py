@@ -73,3 +73,8 @@ def predict(
     table = label_series(tempo_models.load(file, module), data)
     write_csv(out, table)
     print(f"Wrote {len(table)} labels to {out}")
+    if clipped := int((table["clipped"] > 0).sum()):
+        print(
+            f"{clipped} of these series have values far outside the training data's range, which "
+            "were clipped. Are they in the same units?"
+        )

@@ -35,7 +35,8 @@ def show(
         Path | None, Option(help="A .png, .gif, .jpg or .pdf; default NAME.png.")
     ] = None,
     model: Annotated[
-        str | None, Option(help="A saved model, or a zoo name; by default the task's yardstick.")
+        str | None,
+        Option(help="A saved model, a zoo name or FILE.py:CLASS; by default the yardstick."),
     ] = None,
     module: Module = None,
     condition: Conditions = None,
@@ -45,7 +46,8 @@ def show(
     """Save a picture or a GIF of an agent in an env."""
     import tempo_env
     import tempo_models
-    from tempo_bench.film import film
+    from tempo_bench.filming import film
+    from tempo_models.sources import is_file_spec
 
     source: str | tempo_env.Task = env
     if Path(env).suffix.lower() == ".toml":
@@ -56,10 +58,12 @@ def show(
     if model is None:
         observer = "ideal-active" if task.conditions.controls else "ideal"
         model = "nearest-neighbour" if task.recorded else observer
-    if model in tempo_models.names():
-        agent = tempo_models.make(model).fit(task)
+    if model in tempo_models.names() or is_file_spec(model):
+        agent = tempo_models.make(model)
+        if hasattr(agent, "fit"):
+            agent.fit(task, seed=0)
     else:
         agent = tempo_models.load(model, module)
     out = out or Path(f"{Path(env).stem}.png")
-    film(task, agent, out, seed, episodes)
+    film(agent, task, out, episodes, seed)
     print(f"Wrote {out}")

@@ -1,5 +1,6 @@
 """A benchmark's report, as a page and as text."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,10 @@ from tempo_bench.tables import as_text
 
 MOST_PRINTED = 6  # cells; past that, the terminal gets the leaderboard
 PUBLISHED_NOTE = "* marks Tempo's published runs, on the same test episodes, budget and tuning."
+UNDEFINED_NOTE = (
+    "A skill is undefined for an agent that steers, and where these test episodes cannot tell the "
+    "yardstick from copy."
+)
 DETAILS = ["validation_accuracy", "rmse_in_units", "closed_loop_mse_8", "recovery_steps"]
 COSTS = ["presentations", "parameters", "train_seconds"]
 LEAD = (
@@ -25,28 +30,35 @@ LEAD = (
 )
 
 
-def summary_text(rows: list[Row]) -> str:
+def summary_text(rows: list[Row], folder: Path | None = None) -> str:
+    """With the `folder` of these runs, it says how to use a model that was chosen on recordings."""
     runs = summary.runs_of(rows)
     scores, parts = summary.by_cell(runs), []
     cells = scores.groupby(CELL, sort=False)
     for cell, group in cells if cells.ngroups <= MOST_PRINTED else ():
         names = ["model", "failed", *SCORES, "validation_accuracy", "train_seconds"]
+        names += ["steps_used"] * bool(group["answers"].any())
         table = shown(group, names, intervals=False).rename(columns=lambda n: n.replace(" ", "\n"))
         parts.append(f"{title_of(cell)}\n{as_text(table)}")
     if not parts:
         parts.append(as_text(shown(summary.leaderboard(runs), ["model", "failed", *RANKED])))
-    notes = [*_choices(scores), *[PUBLISHED_NOTE] * bool(runs["published"].notna().any())]
+    notes = [UNDEFINED_NOTE] * any("undefined" in part for part in parts)
+    notes += [PUBLISHED_NOTE] * bool(runs["published"].notna().any())
+    notes += _choices(runs, scores, folder)
     return "\n\n".join([*parts, *notes]) + "\n"
 
 
-def _choices(scores: pd.DataFrame) -> list[str]:
+def _choices(runs: pd.DataFrame, scores: pd.DataFrame, folder: Path | None = None) -> list[str]:
     """For recordings, the model that a user should pick without looking at the test scores."""
-    rated = scores[~scores["yardstick"]].dropna(subset="validation_accuracy")
-    groups = rated.groupby(["env", "trained_on"], sort=False)
-    return [
-        f"Best on validation for {env}: {rated.loc[best, 'model']}."
-        for (env, _), best in groups["validation_accuracy"].idxmax().items()
-    ]
+    rated, lines = scores[~scores["yardstick"]].dropna(subset="validation_accuracy"), []
+    for best in rated.groupby(["env", "trained_on"], sort=False)["validation_accuracy"].idxmax():
+        chosen = rated.loc[[best], [*CELL, "model"]]
+        lines.append("Best on validation for {env}: {model}.".format(**chosen.iloc[0]))
+        files = chosen.merge(succeeded(runs))["model_file"].dropna()
+        if folder and len(files) and files.iloc[0].endswith(".safetensors"):
+            model = shlex.quote(str(folder / files.iloc[0]))
+            lines[-1] += f"\nTo label new series with its first seed: tempo predict {model} NEW.csv"
+    return lines
 
 
 def write_report(rows: list[Row], folder: Path) -> None:
@@ -91,7 +103,7 @@ def _data(page: Page, runs: pd.DataFrame, scores: pd.DataFrame) -> None:
             "Your data",
             "Each seed validates on another fifth of the training file, and validation accuracy "
             "is the mean over seeds. “rmse in units” is the prediction error in the file's units. "
-            + " ".join(_choices(scores)),
+            + " ".join(_choices(runs, scores)),
         )
         page.table(facts)
         page.export("data", facts, facts)
@@ -125,10 +137,15 @@ def _scores(page: Page, runs: pd.DataFrame, scores: pd.DataFrame) -> None:
     )
     cells = scores.groupby(CELL, sort=False)
     for cell, group in cells:
-        table = shown(group, ["model", "seeds", "failed", *SCORES, *DETAILS, *COSTS])
+        used = ["steps_used"] * bool(group["answers"].any())
+        table = shown(group, ["model", "seeds", "failed", *SCORES, *DETAILS, *used, *COSTS])
         title = f"{title_of(cell)}: {group['episodes'].max():,} test episodes"
         page.table(table, title, folded=cells.ngroups > MOST_PRINTED)
-    page.export("scores", scores, shown(scores, [*CELL, "model", "seeds", "failed", *SCORES]))
+    page.export(
+        "scores",
+        scores.drop(columns="answers"),
+        shown(scores, [*CELL, "model", "seeds", "failed", *SCORES]),
+    )
     pairs = summary.comparisons(runs)
     page.section("Paired comparisons")
     if not (pairs["verdict"] != "needs two seeds").any():

@@ -50,6 +50,7 @@ def by_cell(runs: pd.DataFrame) -> pd.DataFrame:
         row = dict(zip([*CELL, "model"], key, strict=True))
         row |= group.iloc[0][["axis", "level", "yardstick", "presentations", "episodes"]].to_dict()
         row |= {"seeds": len(good), "failed": len(group) - len(good)}
+        row["answers"] = "answer" in group["controls"].iloc[0]  # so episodes may end early
         for name in SCORES:
             row |= _columns(name, interquartile_mean([good[name].dropna()]))
         rows.append(row | good[EXTRAS].astype(float).mean().to_dict())

@@ -129,6 +129,8 @@ def kernels(cell: Cell) -> Kernels:
             for lane in range(len(block)):
                 _add_to_lane(tape, slot + first, stride, lane, state[block[lane]])
             going = len(block)
+            while going > 0 and lengths[block[going - 1]] == 0:  # it keeps the state that it has
+                going -= 1
             for t in range(lengths[block[0]]):
                 after = slot + size if keep or slot == begin else begin
                 _to_lanes(tape, slot, inputs, block, lengths, t)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tempo_env.compiled import inline, kernel
+from tempo_env.compiled import inline, inline_closure, kernel
 from tempo_env.sampling import Batch
 from tempo_env.simd.lanes import where
 from tempo_env.simd.memory import aligned_zeros, take
@@ -30,14 +30,14 @@ REST = 0.5  # the hidden state at an episode's start: a logistic unit's value wi
 def _vectors(size: int) -> tuple[Any, Any]:
     """For vectors of `size` rows: a dot product, and weights −= step × inputs."""
 
-    @inline
+    @inline_closure
     def dot(rows: Any, left: int, right: int) -> Any:
         result = load(rows, left) * load(rows, right)
         for k in range(1, size):
             result += load(rows, left + k) * load(rows, right + k)
         return result
 
-    @inline
+    @inline_closure
     def descend(rows: Any, weights: int, inputs: int, step: Any) -> None:
         for k in range(size):
             store(rows, weights + k, load(rows, weights + k) - step * load(rows, inputs + k))
@@ -68,7 +68,7 @@ def _rule(units: int, outputs: int) -> Any:
     dot_inputs, descend_hidden = _vectors(width)
     dot_state, descend_output = _vectors(units + 1)
 
-    @inline
+    @inline_closure
     def advance(rows: Any, reading: Any, carry: Any, temperature: float) -> None:
         """(w − δ·x')·x = w·x − δ·(x'·x), so the sum need not wait for the last step's update."""
         for k in range(width):
@@ -82,12 +82,12 @@ def _rule(units: int, outputs: int) -> Any:
             store(rows, state + 1 + j, elman.forward((z,), 0, 0, temperature)[0])
             descend_hidden(rows, j * width, earlier, load(rows, owed + j))
 
-    @inline
+    @inline_closure
     def judge(rows: Any, output: int, target: Any, rate: Any) -> None:
         y = logistic(dot_state(rows, readout + output * (units + 1), state))
         store(rows, errors + output, (y - target) * (rate * y * (1 - y)))
 
-    @inline
+    @inline_closure
     def correct(rows: Any, temperature: float) -> None:
         for j in range(units):
             blame = load(rows, errors) * load(rows, readout + 1 + j)

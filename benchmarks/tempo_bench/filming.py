@@ -1,34 +1,47 @@
 """An agent's episode as a picture or a GIF."""
 
 import io
+import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from tempo_bench.evaluation import as_met, stepper, suited
-from tempo_env.checks import one_of
+from tempo_env.checks import one_of, whole
 from tempo_env.env import TempoEnv
 from tempo_env.files import write_atomically
-from tempo_env.task import Task
+from tempo_env.registry import TaskLike, get_task
 from tempo_models.agent import Agent
 
 MOST_FRAMES = 200
 
 
-def film(task: Task, agent: Agent, path: Path, seed: int = 0, episodes: int = 1) -> None:
-    """Write test episodes as a GIF; or, in another format, the first one three quarters through."""
+def film(
+    agent: Agent,
+    env: TaskLike,
+    path: str | os.PathLike[str],
+    episodes: int = 1,
+    seed: int = 0,
+    **conditions: Any,
+) -> None:
+    """Write the episodes that `evaluate` scores as a .gif.
+
+    A .png, .jpg or .pdf shows the first one, three quarters through.
+    """
+    path, episodes = Path(path), whole("episodes", episodes, 1, 100)
     kind = one_of("the picture's suffix", path.suffix.lower(), (".png", ".gif", ".jpg", ".pdf"))
-    task = as_met(agent, task)
-    env, agent = TempoEnv(task, render_mode="rgb_array", split="test"), suited(agent, task)
+    task = as_met(agent, get_task(env, **conditions))
+    world, agent = TempoEnv(task, render_mode="rgb_array", split="test"), suited(agent, task)
     every, frames = 1 + episodes * task.for_split("test").longest // MOST_FRAMES, []
     for episode in range(episodes if kind == ".gif" else 1):
-        observation, ended = env.reset(seed=None if episode else seed)[0], False
-        act, shots = stepper(agent, task), [env.render()]
+        observation, ended = world.reset(seed=None if episode else seed)[0], False
+        act, shots = stepper(agent, task), [world.render()]
         for step in range(1, 1 + task.for_split("test").longest):
-            observation, _, ended, _, _ = env.step(act(observation[None])[0])
+            observation, _, ended, _, _ = world.step(act(observation[None])[0])
             if ended or step % every == 0:
-                shots.append(env.render())
+                shots.append(world.render())
             if ended:
                 break
         frames += shots + shots[-1:] * 4 if kind == ".gif" else [shots[3 * len(shots) // 4]]
