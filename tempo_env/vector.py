@@ -121,8 +121,8 @@ class TempoVectorEnv(Front, VectorEnv):
         if len(seed) != self.num_envs:
             raise ValueError(f"seed must be one number or {self.num_envs}, got {len(seed)}")
         envs = [i for i in np.flatnonzero(chosen) if seed[i] is not None or not self._started]
-        seeds = [self.np_random.integers(2**63) if seed[i] is None else seed[i] for i in envs]
-        keys = [stream_key(whole("seed", s, 0), self.split) for s in seeds]
+        seeds = [int(self.np_random.integers(2**63)) if seed[i] is None else seed[i] for i in envs]
+        keys = [stream_key(s, self.split) for s in seeds]
         self._automata["stream"].flat[envs] = np.array(keys, "u8")
         self._automata["episode"].flat[envs] = 0
 

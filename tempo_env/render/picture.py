@@ -18,9 +18,10 @@ def draw(
     here = track["presentation"] == now["presentation"]
     _scene(canvas, task, track[here], poses[here])
     canvas.erase_below(SCENE[1] + 4)  # a ray that meets nothing ends here
-    _strip(canvas, task, readings, actions, len(readings) + min(now["left"], 256 - len(readings)))
-    label = int(now["label"])
-    used = canvas.text(MARGIN + 6j, task.label_names[label], CATEGORIES[label % len(CATEGORIES)])
+    label, room = int(now["label"]), len(readings) + min(now["left"], 256 - len(readings))
+    colours = _colours(actions[:, 1 : 1 + task.n_categories], label)
+    _strip(canvas, task, readings, actions, room, colours)
+    used = canvas.text(MARGIN + 6j, task.label_names[label], colours[label])
     if now["left"]:
         step = f"step {now['length'] - now['left']} of {now['length']}"
     canvas.text(MARGIN + used + 12 + 6j, step if now["left"] else "ended")
@@ -74,7 +75,12 @@ def _scene(canvas: Canvas, task: Task, track: np.ndarray, poses: np.ndarray) -> 
 
 
 def _strip(
-    canvas: Canvas, task: Task, readings: np.ndarray, actions: np.ndarray, room: int
+    canvas: Canvas,
+    task: Task,
+    readings: np.ndarray,
+    actions: np.ndarray,
+    room: int,
+    colours: dict[int, str],
 ) -> None:
     x = MARGIN + np.arange(len(readings)) / max(room - 1, 1) * (WIDTH - 2 * MARGIN)
 
@@ -93,13 +99,20 @@ def _strip(
     low, high = scores.min(initial=0), scores.max(initial=1)  # logits are drawn to fit
     at = complex(MARGIN, SCORES[0] - 18)
     at += canvas.text(at, "scores:") + 12
-    for label, name in enumerate(task.label_names):
-        colour = CATEGORIES[label % len(CATEGORIES)]
+    for label, colour in colours.items():
+        name = task.label_names[label]
         curve = x[:-1] + heights((scores[:, label] - low) / (high - low), SCORES)
         canvas.line(curve, colour)
         canvas.dots(curve[-1:], colour, 2)
         if at.real < WIDTH:
             at += canvas.text(at, name, colour) + 12
+
+
+def _colours(scores: np.ndarray, truth: int) -> dict[int, str]:
+    """The labels to draw: all, or else the true one and those with the highest latest scores."""
+    ranked = (-scores[-1:].sum(axis=0)).argsort(kind="stable").tolist()
+    shown = list(dict.fromkeys([truth, *ranked]))[: len(CATEGORIES)]
+    return dict(zip(sorted(shown), CATEGORIES, strict=False))
 
 
 def _box(band: tuple[int, int]) -> list[complex]:

@@ -1,4 +1,4 @@
-"""Stock torch modules, plugged in the way an outside model is."""
+"""A stock torch GRU, plugged in the way an outside model is."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -10,8 +10,6 @@ from torch import Tensor, nn
 from tempo_env.checks import whole
 from tempo_models.outside import TorchModel
 from tempo_models.scaling import LOGITS
-
-HEADS = 2
 
 
 class GRUNet(nn.Module):
@@ -39,37 +37,6 @@ class GRUNet(nn.Module):
             "update_gate": update,
             "candidate": candidate,
         }
-
-
-class TransformerNet(nn.Module):
-    """Pre-norm encoder layers under a causal mask, with sinusoidal positions."""
-
-    def __init__(
-        self, n_inputs: int, n_outputs: int, hidden_size: int = 32, layers: int = 2
-    ) -> None:
-        super().__init__()
-        self.embedding = nn.Linear(n_inputs, hidden_size)
-        self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(
-                hidden_size, HEADS, 2 * hidden_size, dropout=0.0, batch_first=True, norm_first=True
-            )
-            for _ in range(layers)
-        )
-        self.readout = nn.Linear(hidden_size, n_outputs)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.readout(self.states(inputs)["hidden"])
-
-    def states(self, inputs: Tensor) -> dict[str, Tensor]:
-        steps, size, device = inputs.shape[1], self.embedding.out_features, inputs.device
-        rates = 100 ** -torch.linspace(0, 1, size // 2, device=device)
-        angles = torch.arange(steps, device=device)[:, None] * rates
-        hidden = self.embedding(inputs) + torch.cat([angles.sin(), angles.cos()], dim=1)
-        mask, states = nn.Transformer.generate_square_subsequent_mask(steps, device), {}
-        for depth, layer in enumerate(self.layers):
-            states[f"layer {depth + 1} input"] = hidden
-            hidden = layer(hidden, mask, is_causal=True)
-        return {"hidden": hidden, **states}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -111,23 +78,3 @@ class GRU(TorchModel):
     def transition(self, states: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         actions, states = self._step(np.array(readings, np.float32).reshape(-1, 1), states)
         return states, actions[:, 0]
-
-
-@dataclass(kw_only=True, eq=False)
-class Transformer(TorchModel):
-    """A small causal transformer with two heads. `hidden_size` must be even."""
-
-    name, length_groups, from_hidden = "transformer", 4, ("readout.weight",)
-
-    hidden_size: int = 16
-    layers: int = 2
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        self.layers = whole("layers", self.layers, 1, 64)
-        self.hidden_size = whole("hidden_size", self.hidden_size, 2, 4096)
-        if self.hidden_size % HEADS:
-            raise ValueError(f"hidden_size must be even, got {self.hidden_size}")
-
-    def _new_module(self, n_outputs: int) -> nn.Module:
-        return TransformerNet(1, n_outputs, self.hidden_size, self.layers)
