@@ -72,10 +72,8 @@ class Sheet:
         with self._text.open() as file:
             if self._separator == " ":
                 return max(len(line.split()) for line in file)
-            mark = ord(self._separator)
-            return 1 + max(
-                int(np.count_nonzero(np.frombuffer(line, "u1") == mark)) for line in file
-            )
+            lines = (np.frombuffer(line, "u1") == ord(self._separator) for line in file)
+            return 1 + int(max(map(np.count_nonzero, lines)))
 
     def body(self, first_line: int, width: int, texts: Collection[int]) -> pd.DataFrame:
         """The rows from `first_line` on that are not blank, indexed by line number.
@@ -134,6 +132,14 @@ class Sheet:
             mark = " with a decimal comma" if self._decimal == "," else ""
             raise self.fault(line, f"{column[line]!r:.40} is not a number{mark}")
         return numbers
+
+
+def as_rows(table: pd.DataFrame) -> np.ndarray:
+    """The numbers, row after row in memory. A few columns at a time stay in cache on the way."""
+    rows = np.empty(table.shape)
+    for first in range(0, table.shape[1], 64):
+        rows[:, first : first + 64] = table.iloc[:, first : first + 64].to_numpy(np.float64)
+    return rows
 
 
 def _stripped(column: pd.Series) -> pd.Series:

@@ -92,16 +92,15 @@ def rows() -> Iterator[Row]:
     peers = {name: single(name) for name in ("CartPole-v1", "popgym-RepeatFirstEasy-v0")}
     for env_id in every:
         yield race(f"make {env_id}", "steps", single(env_id), peers, 2, 5)
-    for count in (16, 256, 1001, 4096):
+    for count in (16, 256, 1001, 4096, 20_011):
         pool = envpool.make_gymnasium("CartPole-v1", num_envs=count)
         peers = {
             "Gymnasium CartPole": native("CartPole-v1", count),
             "EnvPool CartPole": vector("", pool, count, gym.spaces.Discrete(2, dtype=np.int32)),
         }
         for env_id in every if count == 1001 else PAPER + ACTIVE:
-            yield race(
-                f"make_vec {env_id} × {count:,}", "steps", native(env_id, count), peers, 2, 5
-            )
+            name, target = f"make_vec {env_id} × {count:,}", 4 if env_id in PAPER else 2
+            yield race(name, "steps", native(env_id, count), peers, target * (count <= 4096), 5)
     yield from map(stable_baselines, every)
     yield from (sampling(env_id, 7001) for env_id in PAPER)
     yield from (sampling(env_id, 3_000_001) for env_id in every)

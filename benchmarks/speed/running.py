@@ -14,11 +14,11 @@ import tempo_models
 from tempo_bench import evaluate
 from tempo_env import sample
 
-ENV, STEPS = "TempoObjects-v0", 64
+ENV = "TempoObjects-v0"
 
 
-def stepping(model: Any, count: int, repeats: int) -> Contender:
-    readings = sample(ENV, count, seed=0, steps=STEPS).readings.T[:STEPS, :, None].copy()
+def stepping(model: Any, count: int, repeats: int, steps: int = 64) -> Contender:
+    readings = sample(ENV, count, seed=0, steps=steps).readings.T[:steps, :, None].copy()
     observations = list(readings[:, 0] if count == 1 else readings)
 
     def run() -> float:
@@ -26,7 +26,7 @@ def stepping(model: Any, count: int, repeats: int) -> Contender:
             state = None
             for observation in observations:
                 _, state = model.predict(observation, state)
-        return repeats * count * STEPS
+        return repeats * count * steps
 
     return run
 
@@ -62,8 +62,12 @@ def _rows() -> Iterator[Row]:
         for episodes in (101, 1001):
             ours = doing(episodes, evaluate, model, ENV, episodes)
             yield race(f"evaluate {name} × {episodes:,}", "episodes", ours, rounds=1)
+        if name in ("lstm", "transformer"):
+            peer = {"nn.LSTMCell, 32 units": stepping(TorchCell(), 1, 1, 2000)}
+            ours = stepping(model, 1, 1, 2000)
+            yield race(f"predict {name} × 1, 2,000-step laps", "steps", ours, peer, rounds=1)
     large = many_classes()
-    for name in ("lstm", "ideal"):
+    for name in ("lstm", "transformer", "ideal"):
         ours = doing(
             21, evaluate, tempo_models.make(name).fit(large, 64, progress=False), large, 21
         )

@@ -52,7 +52,7 @@ def loading(folder: Path, count: int) -> Iterator[Row]:
             ours,
             {"pandas.read_csv": peer},
             0.5 * (size > 50),
-            2,
+            5,
         )
     lines = (",".join(map(str, row)) + f":{i % 20}" for i, row in enumerate(values[:1000].tolist()))
     (path := folder / "series.ts").write_text("@data\n" + "\n".join(lines))

@@ -16,7 +16,7 @@ from tempo_env import sample
 from tempo_env.registry import TaskLike
 
 ENV = "TempoObjects-v0"
-TARGETS = {"elman": (8, 4, 2.5), "leaky": (8, 4, 2.5), "lstm": (3, 2, 2)}  # at 8, 32 and 64 units
+TARGETS = {"elman": (8, 4, 2.5), "leaky": (8, 4, 2.5), "lstm": (3, 3, 2)}  # at 8, 32 and 64 units
 
 
 def fitting(name: str, presentations: int, env: TaskLike = ENV, **settings: Any) -> Contender:

@@ -1,9 +1,10 @@
 """What all figures share."""
 
+import io
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 
 STYLE = {
@@ -12,6 +13,24 @@ STYLE = {
     "xtick.labelsize": 8, "ytick.labelsize": 8,
 }  # fmt: skip
 WIDTH = 11.0  # inches
+
+
+class Drawing(NamedTuple):
+    """A figure, with its place on a page and the kinds of file that are wanted of it."""
+
+    place: int
+    name: str
+    figure: Figure
+    kinds: tuple[str, ...]
+
+
+def render(drawing: Drawing) -> dict[str, bytes]:
+    files = {kind: io.BytesIO() for kind in drawing.kinds}
+    with rc_context(STYLE):  # type: ignore[arg-type]
+        for kind, file in files.items():
+            drawing.figure.savefig(file, format=kind, dpi=130)
+            drawing.figure.set_layout_engine("none")  # it is laid out now
+    return {kind: file.getvalue() for kind, file in files.items()}
 
 
 def plain(text: object, most: int = 48) -> str:

@@ -69,7 +69,7 @@ class LocalPool:
             for process in worker._processes.values():
                 process.kill()
         for worker in self._idle:
-            worker.shutdown()
+            worker.shutdown(wait=False)  # they end side by side, and Python waits as it exits
 
 
 class ClusterPool:

@@ -32,7 +32,7 @@ def skill(run: Mapping[str, Any], ideal: Mapping[str, Any], score: str, trivial:
     return float((run[score] - ideal[trivial]) / gap) + 0.0
 
 
-def interquartile_mean(groups: Sequence[Sequence[float]]) -> Interval:
+def interquartile_mean(groups: Sequence[Sequence[float]], *, interval: bool = True) -> Interval:
     """The mean of each group's middle half, averaged over groups. A group has a value per seed.
 
     The interval is Student's t times the bootstrap's standard error. The bootstrap's own
@@ -46,7 +46,7 @@ def interquartile_mean(groups: Sequence[Sequence[float]]) -> Interval:
         return np.mean([stats.trim_mean(part, 0.25, axis=-1) for part in parts], axis=0)
 
     value, seeds = float(statistic(*samples)), min(map(len, samples))
-    if seeds < 2 or not math.isfinite(value):
+    if not interval or seeds < 2 or not math.isfinite(value):
         return Interval(value)
     found = stats.bootstrap(samples, statistic, n_resamples=RESAMPLES, method="percentile", rng=0)
     margin = float(stats.t.isf(0.025, seeds - 1) * found.standard_error / math.sqrt(1 - 1 / seeds))

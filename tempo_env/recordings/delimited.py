@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tempo_env.recordings.series import Recordings, label_text
-from tempo_env.sheets import MISSING, Sheet, is_number
+from tempo_env.sheets import MISSING, Sheet, as_rows, is_number
 
 ROLES = {
     "series": ("series", "series_id", "series id", "id", "name"),
@@ -145,7 +145,7 @@ def _roles_without_header(
 
 def _wide(sheet: Sheet, first_line: int, roles: dict[str, int]) -> Recordings:
     table = sheet.body(first_line, sheet.widest(), roles.values())
-    values = np.ascontiguousarray(table.drop(columns=list(roles.values())).to_numpy(np.float64))
+    values = as_rows(table.drop(columns=list(roles.values())))
     labels, names = (table[roles[r]].tolist() if r in roles else None for r in ("label", "series"))
     last = [cells[-1] for cells in (labels, names) if cells and cells.count(cells[-1]) == 1]
     if any(cell.lower() in _SUMMARIES for cell in last):

@@ -3,10 +3,8 @@
 import re
 from pathlib import Path
 
-import numpy as np
-
 from tempo_env.recordings.series import Recordings
-from tempo_env.sheets import Sheet
+from tempo_env.sheets import Sheet, as_rows
 from tempo_env.text import read_utf8
 
 _STAMPED = re.compile(r"\([^()]*,([^(),]*)\)")
@@ -35,9 +33,9 @@ def read_ts(path: Path) -> Recordings:
     if not numbers:
         raise ValueError(f"{path} holds no series after @data")
     sheet = Sheet(path, "\n".join(rows).encode())
-    table = sheet.body(numbers[0], sheet.widest(), [0]).drop(columns=0).to_numpy(np.float64)
+    table = sheet.body(numbers[0], sheet.widest(), [0]).drop(columns=0)
     return Recordings.checked(
-        list(np.ascontiguousarray(table)),
+        as_rows(table),
         labels if labelled else None,
         str(path),
         lambda i: f"line {numbers[i]}",

@@ -60,8 +60,9 @@ def bench(
     folder = out or Path("results", Path(next(iter(tasks), name)).stem)
     with closing(ClusterPool(cluster) if cluster else LocalPool(workers)) as pool:
         summary = run_suite(chosen, folder, pool, tasks)
-    stored = results.read_folder(folder)
-    write_report(results.merge({"": stored + results.published(stored)}), folder)
+        stored = results.read_folder(folder)
+        shown = results.merge({"": stored + results.published(stored)})
+        write_report(shown, folder, None if cluster else pool)
     print(summary_text(results.merge({"": summary.rows + results.published(summary.rows)}), folder))
     if summary.reused:
         print(f"{summary.reused} stored jobs were reused.")
@@ -80,14 +81,17 @@ def report(
     out: Annotated[
         Path | None, Option(help="The folder; by default DIR, or results/report for several.")
     ] = None,
+    workers: Workers = None,
 ) -> None:
     """Rebuild a report, or merge several folders into one."""
     from tempo_bench import results
+    from tempo_bench.pools import LocalPool
     from tempo_bench.report.benchmark import summary_text, write_report
 
     sources = {folder: results.read_source(folder) for folder in folders}
     sources["published"] = results.published([row for rows in sources.values() for row in rows])
     alone = len(folders) == 1 and Path(folders[0]).is_dir()
     out, rows = out or Path(folders[0] if alone else "results/report"), results.merge(sources)
-    write_report(rows, out)
+    with closing(LocalPool(workers)) as pool:
+        write_report(rows, out, pool)
     print(summary_text(rows), f"Wrote {out / 'report.html'}", sep="\n")

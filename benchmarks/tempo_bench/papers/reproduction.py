@@ -59,5 +59,5 @@ def reproduce_papers(folder: Path, pool: Pool, *, quick: bool = False) -> list[C
         page.section("Sinusoids in PB space")
         caption = "The learnt PBs of 27 sinusoids with seed 0, coloured by each parameter."
         page.figure("pb_space", figures.sinusoid_figure(sinusoids[0]), caption)
-    page.write(folder / "report.html")
+    page.write(folder / "report.html", pool)
     return claims

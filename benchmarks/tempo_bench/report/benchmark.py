@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib import rc_context
 
 from tempo_bench.drawing import STYLE
+from tempo_bench.pools import Pool
 from tempo_bench.report import charts, summary
 from tempo_bench.report.page import Page
 from tempo_bench.report.summary import RANKED, shown, succeeded, title_of
@@ -33,7 +34,7 @@ LEAD = (
 def summary_text(rows: list[Row], folder: Path | None = None) -> str:
     """With the `folder` of these runs, it says how to use a model that was chosen on recordings."""
     runs = summary.runs_of(rows)
-    scores, parts = summary.by_cell(runs), []
+    scores, parts = summary.by_cell(runs, intervals=False), []
     cells = scores.groupby(CELL, sort=False)
     for cell, group in cells if cells.ngroups <= MOST_PRINTED else ():
         names = ["model", "failed", *SCORES, "validation_accuracy", "train_seconds"]
@@ -61,7 +62,7 @@ def _choices(runs: pd.DataFrame, scores: pd.DataFrame, folder: Path | None = Non
     return lines
 
 
-def write_report(rows: list[Row], folder: Path) -> None:
+def write_report(rows: list[Row], folder: Path, pool: Pool | None = None) -> None:
     """Write `report.html`, with its tables and figures as files beside it."""
     if not rows:
         raise ValueError("there are no finished runs to report on")
@@ -74,7 +75,7 @@ def write_report(rows: list[Row], folder: Path) -> None:
         _scores(page, runs, scores)
         _curves(page, runs)
         _examples(page, succeeded(runs))
-    page.write(folder / "report.html")
+    page.write(folder / "report.html", pool)
 
 
 def _leaderboard(page: Page, runs: pd.DataFrame) -> None:

@@ -142,7 +142,8 @@ def confusions(group: pd.DataFrame) -> Figure:
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1.3, aspect="auto")
         for (row, column), share in np.ndenumerate(shares if len(names) < 6 else []):
-            axes.text(column, row, f"{share:.2f}", ha="center", va="center", size=7)
+            ink = "white" if share > 0.7 else "black"
+            axes.text(column, row, f"{share:.2f}", ha="center", va="center", color=ink, size=7)
         left, low = ticks * (i % columns == 0), ticks * (i >= len(grid) - columns)
         axes.set_yticks(range(len(left)), left)
         axes.set_xticks(range(len(low)), low, rotation=45, ha="right")

@@ -1,7 +1,6 @@
 """A page of sections, figures and tables, written as one HTML file."""
 
 import base64
-import io
 import re
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +10,8 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
+from tempo_bench.drawing import Drawing, render
+from tempo_bench.pools import Lost, Pool
 from tempo_bench.tables import export
 from tempo_env.files import write_atomically
 
@@ -24,6 +25,7 @@ class Page:
     def __init__(self, title: str, lead: str, folder: Path | None = None) -> None:
         self._title, self._lead, self._folder = title, lead, folder
         self._blocks: list[dict[str, Any]] = []
+        self._figures: list[Drawing] = []
 
     def section(self, title: str, text: str = "") -> None:
         self._blocks.append({"kind": "section", "title": title, "text": text})
@@ -32,14 +34,9 @@ class Page:
         self._blocks.append({"kind": "text", "text": text})
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
-        files = {kind: io.BytesIO() for kind in (("png", "pdf") if self._folder else ("png",))}
-        for kind, file in files.items():
-            figure.savefig(file, format=kind, dpi=130)
-            figure.set_layout_engine("none")  # it is laid out now
-            if self._folder:
-                write_atomically(self._folder / "figures" / f"{name}.{kind}", file.getvalue())
-        image, width = base64.b64encode(files["png"].getvalue()).decode(), figure.get_figwidth()
-        self._blocks.append({"kind": "figure", "image": image, "text": caption, "width": width})
+        kinds = ("png", "pdf") if self._folder else ("png",)
+        self._figures.append(Drawing(len(self._blocks), name, figure, kinds))
+        self._blocks.append({"kind": "figure", "text": caption, "width": figure.get_figwidth()})
 
     def table(self, shown: pd.DataFrame, caption: str = "", *, folded: bool = False) -> None:
         cells = [[_INTERVAL.sub("\n", str(cell)) for cell in row] for row in shown.to_numpy()]
@@ -50,7 +47,18 @@ class Page:
         if self._folder:
             export(self._folder / "tables" / name, numbers, shown)
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, pool: Pool | None = None) -> None:
+        """Rendering the figures is most of the work, which a `pool` shares out."""
+        figures = sorted(self._figures, key=lambda drawing: -len(drawing.figure.axes))
+        here = ((drawing, render(drawing)) for drawing in figures)
+        done = pool.run(render, figures, lambda drawing: None) if pool else here
+        for drawing, files in done:
+            if isinstance(files, Lost):
+                raise ChildProcessError(f"drawing {drawing.name}: {files}")
+            self._blocks[drawing.place]["image"] = base64.b64encode(files["png"]).decode()
+            if self._folder:
+                for kind, content in files.items():
+                    write_atomically(self._folder / "figures" / f"{drawing.name}.{kind}", content)
         page = _TEMPLATES.get_template("page.html").render(
             title=self._title,
             lead=self._lead,

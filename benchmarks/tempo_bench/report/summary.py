@@ -42,7 +42,7 @@ def _columns(name: str, interval: Interval) -> dict[str, float]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), np.clip(interval, *bounds), strict=True))
 
 
-def by_cell(runs: pd.DataFrame) -> pd.DataFrame:
+def by_cell(runs: pd.DataFrame, *, intervals: bool = True) -> pd.DataFrame:
     """A row for each model in each cell: interquartile means over seeds, with intervals."""
     rows = []
     for key, group in runs.groupby([*CELL, "model"], sort=False):
@@ -52,7 +52,7 @@ def by_cell(runs: pd.DataFrame) -> pd.DataFrame:
         row |= {"seeds": len(good), "failed": len(group) - len(good)}
         row["answers"] = "answer" in group["controls"].iloc[0]  # so episodes may end early
         for name in SCORES:
-            row |= _columns(name, interquartile_mean([good[name].dropna()]))
+            row |= _columns(name, interquartile_mean([good[name].dropna()], interval=intervals))
         rows.append(row | good[EXTRAS].astype(float).mean().to_dict())
     return pd.DataFrame(rows)
 
