@@ -1,5 +1,6 @@
 """Records stored field by field in groups, so that one load fetches a field of a whole group."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,15 @@ GROUP = 16
 _FIELD = 8  # bytes. With fields of one size, each member is a record too, with gaps in it
 
 
+@cache
+def _layout(record: np.dtype[np.void], size: int) -> np.dtype[np.void]:
+    assert all(record[name].itemsize == _FIELD for name in record.names or ())
+    return np.dtype([(name, record[name], (size,)) for name in record.names or ()])
+
+
 def grouped(record: np.dtype[np.void], count: int, size: int = GROUP) -> NDArray[np.void]:
     """Zeroed room for `count` records or a few more. Each field has shape (groups, size)."""
-    fields = [(name, record[name], (size,)) for name in record.names or ()]
-    dtype = np.dtype(fields)
-    assert dtype.itemsize == len(fields) * size * _FIELD
-    return aligned_zeros((-(-count // size),), dtype)
+    return aligned_zeros((-(-count // size),), _layout(record, size))
 
 
 def ungrouped(groups: NDArray[np.void], record: np.dtype[np.void], count: int) -> NDArray[np.void]:
