@@ -96,13 +96,10 @@ class Sheet:
                 table[column] = _stripped(table[column])
             elif kind.kind not in "fiu":
                 table[column] = self._numbers(table[column])
-        blank = np.ones(len(table), bool)
-        for column in texts:
-            blank &= table[column] == ""
-        blank = np.array(blank)
-        if blank.any():
-            blank[blank] = table.loc[blank, numeric].isna().all(axis=1)
-        return table[~blank] if blank.any() else table
+        if not all("" in table[column].cat.categories for column in texts):
+            return table
+        unnamed = table[(table[list(texts)] == "").all(axis=1)]
+        return table.drop(index=unnamed.index[unnamed[numeric].isna().all(axis=1)])
 
     def _parsed(self, first_line: int, width: int, texts: Collection[int]) -> pd.DataFrame:
         try:
@@ -151,5 +148,8 @@ def _stripped(column: pd.Series) -> pd.Series:
     starts = np.flatnonzero(np.append(True, identities[1:] != identities[:-1]))
     codes, written = pd.factorize(pd.Series(cells[starts]).fillna(""))
     merged, distinct = pd.factorize(written.astype(str).str.strip().str.normalize("NFC"))
-    codes = np.repeat(merged[codes].astype(np.int32), np.diff(starts, append=len(cells)))
+    codes = np.repeat(
+        merged[codes].astype(np.min_scalar_type(-1 - len(distinct))),
+        np.diff(starts, append=len(cells)),
+    )
     return pd.Series(pd.Categorical.from_codes(codes, distinct, validate=False), column.index)

@@ -169,18 +169,20 @@ def _long(
         if faulty.any():
             raise sheet.fault(lines[np.argmax(faulty)], cause)
 
-    refuse((column["series"] == "").to_numpy(), "the series is not named")
+    if "" in column["series"].cat.categories:
+        refuse((column["series"] == "").to_numpy(), "the series is not named")
     times = _times(column["time"]) if "time" in roles else table.index.to_numpy()
     refuse(pd.isna(times), "the time must be a number or an ISO date")
     series = column["series"].cat.codes.to_numpy()
     same = series[1:] == series[:-1]
-    together = np.count_nonzero(~same) < len(set(series[1:][~same]) | {series[0]})
+    together = len(series) - np.count_nonzero(same) == len(set(series[_starts(same)].tolist()))
     if not together or (same & (times[1:] <= times[:-1])).any():
         order = np.lexsort((times, pd.factorize(series)[0]))
         column = {role: values.iloc[order] for role, values in column.items()}
         times, same = times[order], np.diff(series[order]) == 0
-    lines, starts = column["value"].index, np.append(0, 1 + np.flatnonzero(~same))
-    refuse(same & (times[1:] == times[:-1]), "its series has this time twice", lines[1:])
+        twice = same & (times[1:] == times[:-1])
+        refuse(twice, "its series has this time twice", column["value"].index[1:])
+    lines, starts = column["value"].index, _starts(same)
     for i in others:
         cause = f"the column {header[i]!r} may order the samples; call it time, or remove it"
         refuse(same & _out_of_order(column[str(i)], same), cause, lines[1:])
@@ -195,6 +197,10 @@ def _long(
     return Recordings.checked(
         rows, labels, str(sheet.path), lambda i: f"line {lines[starts[i]]}", names
     )
+
+
+def _starts(same: np.ndarray) -> np.ndarray:
+    return np.append(0, 1 + np.flatnonzero(~same))
 
 
 def _out_of_order(column: pd.Series, same: np.ndarray) -> np.ndarray:
