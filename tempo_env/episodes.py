@@ -1,13 +1,14 @@
-"""The sampler's kernels, which play episodes of like length side by side."""
+"""The sampler's kernels, which play presentations of like length side by side."""
 
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tempo_env.automaton import AUTOMATON, begin, draw_presentation, move, sense
-from tempo_env.compiled import inline, kernel
+from tempo_env.automaton import AUTOMATON, draw_presentation, move, sense
+from tempo_env.compiled import kernel
 from tempo_env.simd.groups import GROUP, grouped, member, together
+from tempo_env.simd.lanes import where
 from tempo_env.simd.memory import take
 from tempo_env.steering import commands_in, is_unscored, sense_steered, steer
 from tempo_env.world import SENSOR_RANGE, World
@@ -17,36 +18,41 @@ DRAW = np.dtype(
     + [(name, "f4") for name in ("phase", "scale", "distance", "size")]
 )
 
-_FEW = 6  # episodes that are quicker one at a time than in a group
+# Where a presentation lies: in which episode, as its how-manyth, and over which of its steps.
+_SPAN = np.dtype([(name, "i8") for name in ("episode", "presentation", "start", "length")])
+
+PER_PRESENTATION = DRAW.itemsize + _SPAN.itemsize + 24  # bytes, with what sorting takes
+
+_FEW = 6  # presentations that are quicker one at a time than in a group
 
 
 @kernel
-def _draw(
-    world: World, automata: Any, before: int, label: int, phase: float, draws: Any, lengths: Any
-) -> None:
+def _draw(world: World, automata: Any, before: int, draws: Any, spans: Any, lengths: Any) -> None:
     automaton = automata[0]
-    automaton.pinned_label, automaton.pinned_phase = label, phase
     for episode in range(len(draws)):
         automaton.episode = before + episode + 1
         for presentation in range(draws.shape[1]):
             draw_presentation(world, automaton, presentation)
-            draw = draws[episode, presentation]
+            draw, span = (
+                draws[episode, presentation],
+                spans[episode * draws.shape[1] + presentation],
+            )
             draw.label, draw.shape, draw.steps = automaton.label, automaton.shape, automaton.steps
             draw.phase = automaton.position * automaton.step_length
             draw.scale, draw.distance = automaton.gain * SENSOR_RANGE, automaton.distance
             draw.size = automaton.stretch * world.shapes[automaton.shape].size
-            draw.length = automaton.length
+            span.episode, span.presentation, span.start = episode, presentation, lengths[episode]
+            draw.length = span.length = automaton.length
             lengths[episode] += automaton.length
 
 
-@inline
-def _finish(draws: Any, readings: Any, labels: Any, scored: Any) -> None:
-    """Label one episode's steps, and blank what lies past its end."""
-    end = 0
-    for draw in draws:
-        labels[end : end + draw.length] = draw.label
-        end += draw.length
-    labels[end:], readings[end + 1 :], scored[end:] = -1, 0, False
+@kernel
+def _label(draws: Any, labels: Any) -> None:
+    for episode in range(len(draws)):
+        rest = labels[episode]
+        for draw in draws[episode]:
+            rest[: draw.length], rest = draw.label, rest[draw.length :]
+        rest[:] = -1
 
 
 @cache
@@ -55,36 +61,37 @@ def _player(steered: bool, size: int) -> Any:
         world: World,
         groups: Any,
         before: int,
-        label: int,
-        phase: float,
+        spans: Any,
         order: Any,
-        lengths: Any,
-        draws: Any,
+        longest: int,
         readings: Any,
-        labels: Any,
         scored: Any,
     ) -> None:
-        """`order` fills whole groups, longest first. `readings` and `scored` are flat."""
-        automata, width, marked = together(groups[0]), labels.shape[1] + 1, len(scored) > 0
+        """`order` fills whole groups, longest first.
+
+        `readings` and `scored` are flat, with a last cell for the lanes that have nothing to write.
+        """
+        automata = together(groups[0])
         for first in range(0, len(order), size):
-            episodes = take(order, first, size)
-            automata.episode = before + episodes
+            span = spans[take(order, first, size)]
+            automata.episode = before + span.episode + 1
             for lane in range(size):
-                begin(world, member(automata, lane), label, phase)
-            rows = episodes * width
-            readings[rows] = sense(world, automata)
-            for t in range(lengths[order[first]]):
+                presentation = spans[order[first + lane]].presentation
+                draw_presentation(world, member(automata, lane), presentation)
+            marks, spare = span.episode * longest + span.start, len(readings) - 1
+            places = marks + span.episode
+            readings[where(span.presentation == 0, places, spare)] = sense(world, automata)
+            for t in range(spans[order[first]].length):
                 if steered:
                     last = steer(world, automata, commands_in(world, None))
-                    readings[t + 1 :][rows] = sense_steered(world, automata)
-                    if marked:
-                        scored[t:][rows - episodes] = ~is_unscored(world, automata, last)
+                    reading = sense_steered(world, automata)
+                    if len(world.extras.missing):
+                        mark = where(t < span.length, marks + t, len(scored) - 1)
+                        scored[mark] = ~is_unscored(world, automata, last)
                 else:
                     move(world, automata, 1.0)
-                    readings[t + 1 :][rows] = sense(world, automata)
-            for i in order[first : first + size]:
-                row, marks = readings[i * width :][:width], scored[i * (width - 1) :][: width - 1]
-                _finish(draws[i], row, labels[i], marks)
+                    reading = sense(world, automata)
+                readings[where(t < span.length, places + (t + 1), spare)] = reading
 
     return kernel(run)
 
@@ -93,25 +100,36 @@ class Player:
     """Plays the stream that `key` names, with a label and a phase that are pinned or FREE."""
 
     def __init__(self, world: World, key: int, label: int, phase: float) -> None:
-        self._world, self._pins = world, (label, phase)
+        self._world, self._played = world, 0
         self._recorded = world.extras is not None and len(world.extras.missing) > 0
-        self._automata, self._played = np.zeros(1, AUTOMATON), 0
+        self._automata = np.zeros(1, AUTOMATON)
         self._groups = {size: grouped(AUTOMATON, size, size) for size in (1, GROUP)}
         for automata in (self._automata, *self._groups.values()):
-            automata["stream"] = key
+            automata["stream"], automata["pinned_label"], automata["pinned_phase"] = (
+                key,
+                label,
+                phase,
+            )
 
     def play(self, count: int) -> tuple[Any, ...]:
         """The next `count` episodes, as the fields of a `Batch`."""
-        world, before, size = self._world, self._played, GROUP if count > _FEW else 1
+        world, before, lengths = self._world, self._played, np.zeros(count, np.int64)
         draws = np.empty((count, world.rules["presentations"][0]), DRAW)
-        lengths = np.zeros(count, np.int64)
-        _draw(world, self._automata, before, *self._pins, draws, lengths)
-        order = (-lengths).argsort().take(np.arange(count + -count % size), mode="clip")
-        labels = np.empty((count, lengths[order[0]]), np.int64)
-        readings = np.empty((count, labels.shape[1] + 1), np.float32)
-        scored = np.empty(labels.shape if self._recorded else 0, bool)
-        arrays = order, lengths, draws, readings.ravel(), labels, scored.ravel()
+        spans = np.empty(draws.size, _SPAN)
+        _draw(world, self._automata, before, draws, spans, lengths)
+        labels = np.empty((count, lengths.max()), np.int64)
+        _label(draws, labels)
+
+        size = GROUP if len(spans) > _FEW else 1
+        order = (
+            (-spans["length"])
+            .argsort()
+            .take(np.arange(len(spans) + -len(spans) % size), mode="clip")
+        )
+        readings = np.zeros(labels.size + count + 1, np.float32)
+        scored = np.zeros(labels.size * self._recorded + 1, bool)
         run = _player(world.extras is not None, size)
-        run(world, self._groups[size], before, *self._pins, *arrays)
+        run(world, self._groups[size], before, spans, order, labels.shape[1], readings, scored)
         self._played += count
-        return readings, labels, lengths, draws, scored if self._recorded else None
+        marks = scored[:-1].reshape(count, -1) if self._recorded else None
+        return readings[:-1].reshape(count, -1), labels, lengths, draws, marks

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempo_env.checks import fits_in_memory, whole
-from tempo_env.episodes import DRAW, Player
+from tempo_env.episodes import PER_PRESENTATION, Player
 from tempo_env.randomness import stream_key
 from tempo_env.registry import TaskLike, get_task
 from tempo_env.task import Task
@@ -90,7 +90,7 @@ class Stream:
     def take(self, episodes: int) -> Batch:
         """The next `episodes` episodes."""
         episodes, conditions = whole("episodes", episodes), self.task.conditions
-        size = episodes * (12 * self._longest + DRAW.itemsize * conditions.presentations + 12)
+        size = episodes * (12 * self._longest + PER_PRESENTATION * conditions.presentations + 12)
         request = f"episodes={episodes:,} of up to {self._longest:,} steps"
         fits_in_memory(request, size, "ask for fewer or shorter episodes at a time")
         return Batch(*self._player.play(episodes))
