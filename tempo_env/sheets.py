@@ -21,6 +21,10 @@ MISSING = [*_BLANK, "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
 
 
+class _Unparsed(ValueError):
+    """pandas could not split the rows, as when one is too long."""
+
+
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
@@ -67,7 +71,14 @@ class Sheet:
         points = any("." in cell for _, cell in numbers)
         return "," if commas or (self._separator == ";" and not points) else "."
 
-    def widest(self) -> int:
+    def ragged_body(self, first_line: int, texts: Collection[int]) -> pd.DataFrame:
+        """`body`, padded to the widest row. That is mostly in the head, which saves a pass."""
+        try:
+            return self.body(first_line, max(len(cells) for _, cells in self.head), texts)
+        except _Unparsed:
+            return self.body(first_line, self._widest(), texts)
+
+    def _widest(self) -> int:
         """At least as many cells as any row has."""
         with self._text.open() as file:
             if self._separator == " ":
@@ -115,7 +126,7 @@ class Sheet:
         except pd.errors.ParserError as error:
             cause = str(error).rpartition("C error: ")[2].strip()
             cause = re.sub(r"row (\d+)", lambda row: f"line {int(row[1]) + 1}", cause)
-            raise ValueError(f"{self.path}: {cause}") from None
+            raise _Unparsed(f"{self.path}: {cause}") from None
 
     def _numbers(self, column: pd.Series) -> Any:
         texts = column.astype("string").str.strip()

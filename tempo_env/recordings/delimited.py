@@ -144,7 +144,7 @@ def _roles_without_header(
 
 
 def _wide(sheet: Sheet, first_line: int, roles: dict[str, int]) -> Recordings:
-    table = sheet.body(first_line, sheet.widest(), roles.values())
+    table = sheet.ragged_body(first_line, roles.values())
     values = as_rows(table.drop(columns=list(roles.values())))
     labels, names = (table[roles[r]].tolist() if r in roles else None for r in ("label", "series"))
     last = [cells[-1] for cells in (labels, names) if cells and cells.count(cells[-1]) == 1]

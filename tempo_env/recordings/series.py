@@ -1,11 +1,13 @@
 """Series as they were recorded."""
 
-import hashlib
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 MAX_SAMPLES = 4_000_000  # in one series
 MAX_VALUES = 200_000_000
 
-_ZERO = np.zeros((), np.float32)
+_BLOCK = 2**16  # values that stay in cache while they are summarised
 _WHOLE = re.compile(r"[+-]?\d+[.,]0*|[+-]?\d[.,]\d+e[+-]\d\d", re.IGNORECASE)
 
 
@@ -50,28 +52,26 @@ class Recordings:
             raise ValueError(f"{source} holds no series")
         if sum(map(len, rows)) > MAX_VALUES:
             raise ValueError(f"{source} holds more than the limit of {MAX_VALUES:,} values")
-        series, fingerprints, ranges = [], [], []
-        for i, row in enumerate(rows):
-            if len(row) and math.isnan(row[-1]):
-                row = row[: np.flatnonzero(~np.isnan(row)).max(initial=-1) + 1]
-            if not 2 <= len(row) <= MAX_SAMPLES:
-                raise ValueError(
-                    f"{source}, {place(i)}: a series needs 2 to {MAX_SAMPLES:,} values, "
-                    f"and this has {len(row):,}"
-                )
-            low, high = row[row.argmin()], row[row.argmax()]  # NaN if any value is missing
-            if not (complete := low <= high):
-                low, high = np.fmin.reduce(row), np.fmax.reduce(row)
-            if math.isinf(low) or math.isinf(high):
-                raise ValueError(f"{source}, {place(i)}: values must be finite or missing")
-            series.append(row)
-            ranges.append((low, high))
-            fingerprints.append(_fingerprint(row, complete))
-        texts = None if labels is None else [label_text(label) for label in labels]
+        series = [_unpadded(row) if len(row) and math.isnan(row[-1]) else row for row in rows]
+        lengths = np.fromiter(map(len, series), np.int64)
+        if (unfit := (lengths < 2) | (lengths > MAX_SAMPLES)).any():
+            i = int(unfit.argmax())
+            raise ValueError(
+                f"{source}, {place(i)}: a series needs 2 to {MAX_SAMPLES:,} values, "
+                f"and this has {lengths[i]:,}"
+            )
+        cuts = np.flatnonzero(np.diff(lengths.cumsum() // _BLOCK, prepend=-1, append=-1))
+        blocks = [_summaries(series[a:b], lengths[a:b]) for a, b in pairwise(cuts.tolist())]
+        fingerprints = [mark for marks, _ in blocks for mark in marks]
+        ranges = np.concatenate([ends for _, ends in blocks])
+        if np.isinf(ranges).any():
+            first = int(np.isinf(ranges).any(axis=1).argmax())
+            raise ValueError(f"{source}, {place(first)}: values must be finite or missing")
+        texts = None if labels is None else list(map(cache(label_text), map(str, labels)))
         if texts is not None and "" in texts:
             raise ValueError(f"{source}, {place(texts.index(''))}: the label is missing")
         names = list(names or map(str, range(1, len(rows) + 1)))
-        return cls(series, texts, names, source, fingerprints, np.array(ranges))
+        return cls(series, texts, names, source, fingerprints, ranges)
 
     @classmethod
     def from_arrays(cls, values: Any, labels: Any, source: str) -> Self:
@@ -108,13 +108,22 @@ class Recordings:
         return Recordings(series, labels, names, self.source, fingerprints, ranges)
 
 
-def _fingerprint(series: np.ndarray, complete: bool) -> bytes:
-    """Equal for series that are equal to float32's precision, apart from a large offset."""
-    offset = round(float(series[-1]) / 1024) * 1024.0
-    values = (series - offset if offset else series).astype(np.float32)
-    values += _ZERO  # −0 becomes 0
-    if not complete:
-        values[np.isnan(values)] = np.inf
-    digest = hashlib.sha256(values.data)
-    digest.update(offset.hex().encode())
-    return digest.digest()[:8]
+def _unpadded(row: np.ndarray) -> np.ndarray:
+    return row[: np.flatnonzero(~np.isnan(row)).max(initial=-1) + 1]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _summaries(series: list[np.ndarray], lengths: np.ndarray) -> tuple[list[bytes], np.ndarray]:
+    """Each series' fingerprint and range.
+
+    Fingerprints are equal for series that are equal to float32's precision, after a large offset.
+    """
+    values, ends = np.concatenate(series), lengths.cumsum()
+    starts, offsets = ends - lengths, (values[ends - 1] / 1024).round() * 1024 + 0
+    ranges = np.column_stack([f.reduceat(values, starts) for f in (np.fmin, np.fmax)])
+    values = (values - offsets.repeat(lengths) if offsets.any() else values).astype(np.float32)
+    values += 0  # −0 becomes 0
+    content = np.fmin(values, np.inf, out=values).tobytes()  # and NaN infinity
+    parts = zip((4 * starts).tolist(), (4 * ends).tolist(), offsets.tolist(), strict=True)
+    marks = [sha256(content[a:b] + offset.hex().encode()).digest()[:8] for a, b, offset in parts]
+    return marks, ranges

@@ -33,7 +33,7 @@ def read_ts(path: Path) -> Recordings:
     if not numbers:
         raise ValueError(f"{path} holds no series after @data")
     sheet = Sheet(path, "\n".join(rows).encode())
-    table = sheet.body(numbers[0], sheet.widest(), [0]).drop(columns=0)
+    table = sheet.ragged_body(numbers[0], [0]).drop(columns=0)
     return Recordings.checked(
         as_rows(table),
         labels if labelled else None,

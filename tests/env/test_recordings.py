@@ -94,6 +94,13 @@ def test_a_large_long_table_keeps_names_that_differ_only_as_text(tmp_path):
     np.testing.assert_allclose(found.series, values, rtol=1e-14)
 
 
+@pytest.mark.parametrize("place", [41, 1023, 1024, 2048, 2999])
+def test_one_longer_series_far_down_is_read_whole(place, tmp_path):
+    series = [np.arange(2, 602 + (i == place)) for i in range(3000)]
+    found = read_recordings(write_wide(tmp_path / "a.csv", series, "ab" * 1500))
+    assert list(map(len, found.series)) == list(map(len, series))
+
+
 def test_none_is_a_label_but_a_missing_value(tmp_path):
     (tmp_path / "a.csv").write_text("None,1,None,3,4,5\nNA,NA,2,3,4,5\n")
     found = read_recordings(tmp_path / "a.csv")
