@@ -18,8 +18,8 @@ from tempo_bench.tables import as_text
 MOST_PRINTED = 6  # cells; past that, the terminal gets the leaderboard
 PUBLISHED_NOTE = "* marks Tempo's published runs, on the same test episodes, budget and tuning."
 UNDEFINED_NOTE = (
-    "A skill is undefined for an agent that steers, and where these test episodes cannot tell the "
-    "yardstick from copy."
+    "A skill is undefined for an agent that steers, and where the yardstick does not clearly "
+    "beat copy on these test episodes."
 )
 DETAILS = ["validation_accuracy", "rmse_in_units", "closed_loop_mse_8", "recovery_steps"]
 COSTS = ["presentations", "parameters", "train_seconds"]
