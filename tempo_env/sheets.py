@@ -109,8 +109,9 @@ class Sheet:
                 table[column] = self._numbers(table[column])
         if not all("" in table[column].cat.categories for column in texts):
             return table
-        unnamed = table[(table[list(texts)] == "").all(axis=1)]
-        return table.drop(index=unnamed.index[unnamed[numeric].isna().all(axis=1)])
+        blank = (table[list(texts)] == "").all(axis=1).to_numpy(copy=True)
+        blank[blank] = table.loc[blank, numeric].isna().all(axis=1)
+        return table[~blank] if blank.any() else table
 
     def _parsed(self, first_line: int, width: int, texts: Collection[int]) -> pd.DataFrame:
         try:

@@ -15,13 +15,14 @@ _BLOCK = 2**18  # bytes that stay in cache while they are looked at
 def read_utf8(path: Path) -> bytes:
     """A text file's content as UTF-8 with plain line ends."""
     content = _checked(path).read_bytes()
-    try:
-        content = content.decode(json.detect_encoding(content)).encode()
-    except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise ValueError(
-            f"{path}, line {line}: this is not UTF-8 text; save it as CSV UTF-8"
-        ) from None
+    if not content.isascii() or b"\0" in content:
+        try:
+            content = content.decode(json.detect_encoding(content)).encode()
+        except UnicodeError as error:
+            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise ValueError(
+                f"{path}, line {line}: this is not UTF-8 text; save it as CSV UTF-8"
+            ) from None
     if b"\0" in content:
         raise ValueError(f"{path} is not a text file; save it as CSV UTF-8")
     if not content or content.isspace():

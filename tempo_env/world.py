@@ -12,7 +12,7 @@ from tempo_env.controls import ANGLE, CONTROLS
 from tempo_env.outline import PIECE
 from tempo_env.segments import RUN, index_segments
 from tempo_env.shapes import Object
-from tempo_env.simd.memory import aligned_zeros
+from tempo_env.simd.alignment import aligned_zeros
 from tempo_env.task import Task
 
 SENSOR_RANGE = 2.5

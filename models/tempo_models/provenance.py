@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tempo_env.conditions import PER_EPISODE
 from tempo_env.recordings.task import RecordedTask, Units
 from tempo_env.registry import TaskLike, get_task
 from tempo_env.task import Task
@@ -17,7 +18,7 @@ def describe(task: Task, env: TaskLike, conditions: dict[str, Any]) -> Learnt:
         "label_names": list(task.label_names),
         "digest": task.digest,
     }
-    learnt["conditions"].pop("presentations_per_episode", None)
+    learnt["conditions"].pop(PER_EPISODE, None)
     if isinstance(task, RecordedTask):
         learnt["units"] = task.units._asdict()
         learnt["series"] = task.marks("train", "validation")

@@ -89,18 +89,19 @@ def _row_numbers(header: list[str]) -> list[int]:
 def _check_steps(sheet: Sheet, line: int, names: list[str]) -> None:
     """Where a wide table numbers its steps, refuse a column that is not one, or is out of place."""
     steps = [re.fullmatch(r"(\D*)(\d+)", name) for name in names]
-    odd = [name for name in names if not re.search(r"\d", name)]
-    if 2 * sum(map(bool, steps)) > len(names):
+    numbered = [step for step in steps if step]
+    if mostly_numbered := 2 * len(numbered) > len(names):
         odd = [n for n, step in zip(names, steps, strict=True) if not step and not is_number(n)]
+    else:
+        odd = [name for name in names if not re.search(r"\d", name)]
     if 0 < 2 * len(odd) < len(names):
         raise sheet.fault(
             line,
             f"the column {odd[0]!r} does not look like a step; remove it, or call it id if it "
             "names the series",
         )
-    if 2 * sum(map(bool, steps)) <= len(names):
+    if not mostly_numbered:
         return
-    numbered = [step for step in steps if step]
     for before, step in pairwise(numbered):
         falls = step[1] and step[1] == before[1] and int(step[2]) < int(before[2])
         if falls or (not step[1] and sorted(names) == names and len(step[2]) < len(before[2])):

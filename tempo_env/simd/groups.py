@@ -17,8 +17,8 @@ from numba.extending import (
 )
 from numpy.typing import NDArray
 
+from tempo_env.simd.alignment import aligned_zeros
 from tempo_env.simd.lanes import Lanes
-from tempo_env.simd.memory import aligned_zeros
 
 GROUP = 16
 _FIELD = 8  # bytes. With fields of one size, each member is a record too, with gaps in it

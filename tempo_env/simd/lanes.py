@@ -26,10 +26,16 @@ _SCALARS = (types.Number, types.Boolean)
 INDEX = ir.IntType(32)
 
 
-class Lanes(types.Type):
+class PerLane(types.Type):
+    """The type of something with elements of `dtype` in each of `count` lanes."""
+
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = types.unliteral(dtype), count
-        super().__init__(f"Lanes({self.dtype}, {count})")
+        super().__init__(f"{type(self).__name__}({self.dtype}, {count})")
+
+
+class Lanes(PerLane):
+    """A number in each lane."""
 
     def unify(self, typing: Any, other: Any) -> Any:
         """A variable that holds a scalar at one time and lanes at another is lanes."""

@@ -1,10 +1,8 @@
 """Moving lanes to and from arrays. Nothing here checks bounds."""
 
-import math
 import operator
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -19,16 +17,9 @@ from numba.extending import (
     type_callable,
 )
 
-from tempo_env.simd.lanes import INDEX, Lanes, joined, shuffle
+from tempo_env.simd.lanes import INDEX, Lanes, PerLane, joined, shuffle
 
 _SIZE = ir.IntType(64)
-_LINE = 64  # bytes
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An array that starts on a cache line; lanes that straddle two cost double."""
-    room = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _LINE, np.uint8)
-    return np.ndarray(shape, dtype, room, -room.ctypes.data % _LINE)
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any) -> Any:
@@ -45,18 +36,14 @@ def _vector_of(builder: Any, scalars: list[Any]) -> Any:
     return vector
 
 
-class _Records(types.Type):
+class _Records(PerLane):
     """A copy of one record for each lane. Its attributes are lanes."""
-
-    def __init__(self, record: Any, count: int) -> None:
-        self.record, self.count = record, count
-        super().__init__(f"Records({record}, {count})")
 
 
 @register_model(_Records)
 class _RecordsModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Records) -> None:
-        super().__init__(manager, kind, ir.VectorType(_SIZE, kind.count * kind.record.size // 8))
+        super().__init__(manager, kind, ir.VectorType(_SIZE, kind.count * kind.dtype.size // 8))
 
 
 @infer_getattr
@@ -64,27 +51,21 @@ class _RecordsAttribute(AttributeTemplate):
     key = _Records
 
     def generic_resolve(self, kind: _Records, name: str) -> Any:
-        return Lanes(kind.record.typeof(name), kind.count)
+        return Lanes(kind.dtype.typeof(name), kind.count)
 
 
 @lower_getattr_generic(_Records)
 def _field(context: Any, builder: Any, kind: _Records, value: Any, name: str) -> Any:
-    dtype = kind.record.typeof(name)
-    first, stride = (
-        8 * at // dtype.bitwidth for at in (kind.record.offset(name), kind.record.size)
-    )
+    dtype = kind.dtype.typeof(name)
+    first, stride = (8 * at // dtype.bitwidth for at in (kind.dtype.offset(name), kind.dtype.size))
     cells = builder.bitcast(
         value, ir.VectorType(context.get_value_type(dtype), stride * kind.count)
     )
     return shuffle(builder, cells, cells, range(first, stride * kind.count, stride))
 
 
-class _Rows(types.Type):
+class _Rows(PerLane):
     """One row of a table for each lane, to be indexed like a single row."""
-
-    def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
-        super().__init__(f"Rows({dtype}, {count})")
 
 
 @register_model(_Rows)

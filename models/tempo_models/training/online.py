@@ -12,8 +12,9 @@ import numpy as np
 
 from tempo_env.compiled import inline, inline_closure, kernel
 from tempo_env.sampling import Batch
+from tempo_env.simd.alignment import aligned_zeros
 from tempo_env.simd.lanes import where
-from tempo_env.simd.memory import aligned_zeros, take
+from tempo_env.simd.memory import take
 from tempo_models.cells import elman
 from tempo_models.engine.lanes import LANES, fence, load, logistic, spread, store
 from tempo_models.engine.scan import Weights
