@@ -1,8 +1,7 @@
-"""Results as rows, one for each run under each test condition: kept, merged and tabulated."""
+"""Results as rows, one for each run under each test condition: kept and merged."""
 
 import gzip
 import json
-import math
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -10,30 +9,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from tempo_bench.folders import PUBLISHED
-from tempo_bench.statistics import skill
-from tempo_bench.store import FORMAT, checked_format
+from tempo_bench.rows import CELL, COLUMNS, FORMAT, Row, frame, upgraded
+from tempo_bench.store import checked_format
 from tempo_bench.tables import write_csv
 from tempo_env.files import write_atomically
 
-Row = dict[str, Any]
-
 FILE = "results.json.gz"
-CELL = ["env", "trained_on", "condition"]
-SCORES = ["mse", "step_accuracy", "final_accuracy", "prediction_skill", "category_skill"]
-COLUMNS = [
-    "env", "condition", "model", "seed", *SCORES, "closed_loop_mse_8", "recovery_steps",
-    "steps_used", "copy_mse", "copy_accuracy", "yardstick_mse", "yardstick_step_accuracy",
-    "validation_accuracy", "rmse_in_units", "parameters", "train_seconds", "train_cpu_seconds",
-    "trained_on", "presentations", "episodes", "status", "error", "settings", "model_file",
-]  # fmt: skip
 
 
 def read(path: Path) -> list[Row]:
     try:
-        return list(checked_format(json.loads(gzip.decompress(path.read_bytes())), path)["rows"])
+        content = checked_format(json.loads(gzip.decompress(path.read_bytes())), path)
+        return [upgraded(row, content["format"]) for row in content["rows"]]
     except (gzip.BadGzipFile, EOFError, zlib.error, json.JSONDecodeError, KeyError):
         raise ValueError(f"{path} is damaged, or not a Tempo results file") from None
 
@@ -128,35 +116,6 @@ def _tell_apart(
     for row in rows:
         if mark := clashes.get(row[name]):
             row[name] += f" ({row[mark]:,} {mark})" if type(row[mark]) is int else f" ({row[mark]})"
-
-
-def frame(rows: list[Row]) -> pd.DataFrame:
-    """The rows with their skills, in the order of the suite."""
-    ideals = {_against(row): row for row in rows if row["yardstick"] and row["status"] == "ok"}
-    table = pd.DataFrame([row | _derived(row, ideals.get(_against(row))) for row in rows])
-    details = ("blocks", "confusion", "history", "trace", "published", "facts", "asked_for")
-    extra = [name for name in (*COLUMNS, *details) if name not in table]
-    return table.reindex(columns=[*table.columns, *extra]).astype(
-        {"asked_for": bool, "parameters": "Int64"}
-    )
-
-
-def _against(row: Row) -> tuple[str, str]:
-    """The ideal observer depends on the exam alone; a nearest neighbour on its training too."""
-    return row["exam"], row["trained_on"] if "facts" in row else ""
-
-
-def _derived(row: Row, ideal: Row | None) -> Row:
-    derived: Row = {"settings": json.dumps(row["settings"])}
-    if row["status"] != "ok":
-        return derived
-    derived["closed_loop_mse_8"] = [*row["closed_loop_mse"], *[math.nan] * 8][7]
-    derived["rmse_in_units"] = math.sqrt(row["mse"]) * row.get("units_per_reading", math.nan)
-    if ideal is not None and not row.get("steers"):  # or it did not see the yardstick's readings
-        derived |= {f"yardstick_{name}": ideal[name] for name in ("mse", "step_accuracy")}
-        derived["prediction_skill"] = skill(row, ideal, "mse", "copy_mse")
-        derived["category_skill"] = skill(row, ideal, "step_accuracy", "copy_accuracy")
-    return derived
 
 
 def _cell(row: Row) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from tempo_bench.measures import TEST_SEED
 from tempo_bench.plan import Run, plan
 from tempo_bench.pools import Lost, Pool
 from tempo_bench.progress import Board
-from tempo_bench.results import Row
+from tempo_bench.rows import Row
 from tempo_bench.store import Store
 from tempo_bench.suite import Condition, Suite
 from tempo_env.recordings.task import RecordedTask

@@ -6,9 +6,8 @@ from typing import Any
 
 from filelock import FileLock
 
+from tempo_bench.rows import FORMAT
 from tempo_env.files import write_atomically
-
-FORMAT = 1
 
 
 def checked_format(content: Any, path: Path) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from tempo_bench.pools import Pool
 from tempo_bench.report import charts, summary
 from tempo_bench.report.page import Page
 from tempo_bench.report.summary import RANKED, shown, succeeded, title_of
-from tempo_bench.results import CELL, SCORES, Row
+from tempo_bench.rows import CELL, SCORES, Row
 from tempo_bench.tables import as_text
 
 MOST_PRINTED = 6  # cells; past that, the terminal gets the leaderboard

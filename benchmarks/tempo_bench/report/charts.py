@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatt
 
 from tempo_bench.drawing import WIDTH, colour, panels, plain, shared_legend
 from tempo_bench.report.summary import succeeded, title_of
-from tempo_bench.results import CELL
+from tempo_bench.rows import CELL
 
 Curve = Callable[[Any], tuple[Any, Any]]
 Styles = dict[str, dict[str, Any]]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tempo_bench.results import CELL, SCORES, Row, frame
+from tempo_bench.rows import CELL, SCORES, Row, frame
 from tempo_bench.statistics import Interval, interquartile_mean, paired_difference
 
 EXTRAS = [

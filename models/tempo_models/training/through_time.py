@@ -53,7 +53,7 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
     """Seed torch's generators for a while, and then put them back as they were."""
     kind = torch.device(device).type
     devices = [] if kind == "cpu" else range(torch.get_device_module(kind).device_count())
-    with torch.random.fork_rng(devices, device_type=None if kind == "cpu" else kind):
+    with torch.random.fork_rng(devices, device_type="cuda" if kind == "cpu" else kind):
         (torch.default_generator.manual_seed if kind == "cpu" else torch.manual_seed)(seed % 2**63)
         yield
 
