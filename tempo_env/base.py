@@ -39,6 +39,13 @@ class Front:
         self.task = build_task(task, **conditions).for_split(one_of("split", split, SPLITS))
         self.render_mode = one_of("render_mode", render_mode, [None, *RENDER_MODES])
         self.split = split
+        # What remakes this env. `introspection` reads it, through wrappers and from workers.
+        self.tempo_arguments = {
+            "task": self.task,
+            "reward": reward,
+            "render_mode": render_mode,
+            "split": split,
+        }
         if reward == USUAL:
             reward = "final" if "answer" in self.task.conditions.controls else "joint"
         self._weights = preset(reward)

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from tempo_env.conditions import NAMES, PER_EPISODE
+from tempo_env.introspection import AnyEnv, shared_argument
 from tempo_env.task import Task
 
 ENTRY_POINT = "tempo_env.env:TempoEnv"
@@ -65,6 +66,21 @@ def get_task(env: TaskLike, **conditions: Any) -> Task:
     return build_task(**registered | conditions)
 
 
+def reward_given(env: TaskLike) -> str | None:
+    """The reward preset that an env was made or registered with, as `reward=` takes it.
+
+    It is "default" where none was chosen, which is always so for a `Task`.
+
+    Raises:
+        ValueError: If `env` is not a Tempo env, or its sub-envs differ in their reward.
+    """
+    if isinstance(env, Task):
+        return "default"
+    if isinstance(env, AnyEnv):
+        return shared_argument(env, "reward")
+    return _spec_of(env).kwargs.get("reward", "default")
+
+
 def build_task(task: TaskSource, **arguments: Any) -> Task:
     """Make a task from its source, handing each argument to the source or to the conditions."""
     if isinstance(task, Task):
@@ -92,6 +108,10 @@ def _builder(task: Callable[..., Task] | str) -> Callable[..., Any]:
 
 
 def _spec_arguments(env_id: Any) -> dict[str, Any]:
+    return {name: value for name, value in _spec_of(env_id).kwargs.items() if name != "reward"}
+
+
+def _spec_of(env_id: Any) -> EnvSpec:
     if not isinstance(env_id, str):
         raise ValueError(f"env must be a Tempo env, its id or a Task, got {env_id!r:.80}")
     module, _, name = env_id.rpartition(":")
@@ -100,4 +120,4 @@ def _spec_arguments(env_id: Any) -> dict[str, Any]:
     spec = gym.registry.get(name)
     if spec is None or spec.entry_point != ENTRY_POINT:
         raise ValueError(f"unknown env {env_id!r}; the Tempo envs are {', '.join(env_ids())}")
-    return {name: value for name, value in spec.kwargs.items() if name != "reward"}
+    return spec
