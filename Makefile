@@ -1,5 +1,7 @@
 PYTHON ?= python3
-BIN := .venv/bin
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := .venv/$(SCRIPTS)
+# Where test-oldest keeps its virtual environment.
 OLDEST ?= .venv-oldest
 PYTEST_ARGS ?= -n 2 --dist loadfile
 
@@ -16,24 +18,27 @@ test: .venv/installed-dev
 
 # The tests, on the lowest version of each dependency that pyproject.toml allows.
 test-oldest: $(OLDEST)/installed
-	$(OLDEST)/bin/pytest -q $(PYTEST_ARGS)
+	$(OLDEST)/$(SCRIPTS)/pytest -q $(PYTEST_ARGS)
 
 speed: .venv/installed-speed
 	$(BIN)/python benchmarks/speed/run.py
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(BIN)/pip install -q -c constraints.txt -e .
 	touch $@
 
-.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(BIN)/pip install -q -c constraints.txt -e ".[$*]"
 	touch $@
 
+# Stable-Baselines3 asks for a newer torch than Tempo does. The override keeps Tempo's own floor.
 $(OLDEST)/installed: pyproject.toml
 	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install -q uv
-	$(OLDEST)/bin/uv pip install -q --python $(OLDEST) --upgrade --resolution lowest-direct -e ".[test]"
+	$(OLDEST)/$(SCRIPTS)/pip install -q uv
+	grep -o 'torch>=[0-9.]*' pyproject.toml > $(OLDEST)/overrides.txt
+	$(OLDEST)/$(SCRIPTS)/uv pip install -q --python $(OLDEST) --upgrade \
+		--resolution lowest-direct --overrides $(OLDEST)/overrides.txt -e ".[test]"
 	touch $@
