@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from tempo_models.training.through_time import seeded
+from tempo_models.seeding import seeded
 
 TOLERANCE = 1e-5  # of the outputs' size; rounding, as in a convolution by FFT, stays below it
 ROWS = 4
@@ -36,8 +36,10 @@ def check_causal(module: nn.Module, inputs: Tensor, when: str, *, thorough: bool
 
 def _fault(module: nn.Module, inputs: Tensor, other: Tensor, cuts: list[int]) -> str | None:
     def run(values: Tensor) -> Tensor:
+        # A call in training mode may change the module, as spectral_norm's does.
+        unchanged = copy.deepcopy(module) if module.training else module
         with seeded(0, str(inputs.device)):  # the same dropout each time
-            return torch.as_tensor(module(values.clone())).clone()
+            return torch.as_tensor(unchanged(values.clone())).float().clone()
 
     expected = run(inputs)
     limit = TOLERANCE * max(1.0, float(expected.abs().max()))
@@ -63,8 +65,10 @@ def _fault(module: nn.Module, inputs: Tensor, other: Tensor, cuts: list[int]) ->
             "(batch, time, inputs): is batch_first=True missing, or does it normalise over the "
             "batch?"
         )
+    precisions = [torch.finfo(p.dtype).eps for p in module.parameters() if p.is_floating_point()]
+    slack = max(100, 8 * max(precisions, default=0) / TOLERANCE)
     for cut in [] if module.training else cuts[:: max(1, len(cuts) // 4)]:
         # Another length can take another route through torch's kernels, with other rounding.
-        if differs(run(inputs[:, :cut]), expected[:, :cut], slack=100):
+        if differs(run(inputs[:, :cut]), expected[:, :cut], slack):
             return "it looks ahead: its early outputs depend on how long the sequence will be"
     return None

@@ -1,13 +1,14 @@
 """A stock torch GRU, plugged in the way an outside model is."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tempo_env.checks import whole
+from tempo_models.model import Model
 from tempo_models.outside import TorchModel
 from tempo_models.scaling import LOGITS
 
@@ -45,6 +46,7 @@ class GRU(TorchModel):
 
     name, from_hidden = "gru", ("gru.weight_hh_l0", "readout.weight")
     grid = [{}, {"hidden_size": 64}]
+    carries_state = True
 
     hidden_size: int = 32
 
@@ -54,6 +56,14 @@ class GRU(TorchModel):
 
     def _new_module(self, n_outputs: int) -> nn.Module:
         return GRUNet(1, n_outputs, self.hidden_size)
+
+    def _unroll(self, inputs: Tensor, state: Any, lengths: np.ndarray, labels: Any) -> Any:
+        net = cast(GRUNet, self.module)
+        hidden, state = net.gru(inputs.to(self.device), state)
+        return net.readout(hidden), state
+
+    def _is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
+        return Model._is_own_state(self, state, example)
 
     @property
     def state_size(self) -> int:

@@ -14,7 +14,7 @@ from tempo_env.compiled import kernel
 from tempo_env.registry import TaskLike, get_task
 from tempo_env.scoring import all_finite
 from tempo_env.task import Task
-from tempo_models import provenance, storage
+from tempo_models import probe, provenance, storage
 from tempo_models.progress import Report, reporting
 from tempo_models.training.course import Course
 
@@ -54,7 +54,19 @@ class Model:
     def __post_init__(self) -> None:
         self._record: dict[str, Any] | None = None
         self._commands = np.empty(0, np.float32)
+        self._example_state: np.ndarray | None = None
         self._check_settings()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self.__dict__.get("_record") is not None and name in self._setting_names():
+            raise AttributeError(
+                f"{name} cannot be changed once the model is fitted; make a new model with "
+                f"{name}={value!r} and fit that"
+            )
+        super().__setattr__(name, value)
+
+    def _setting_names(self) -> set[str]:
+        return {field.name for field in fields(self)}
 
     def _check_settings(self) -> None:
         """Raise if a setting is not allowed."""
@@ -91,6 +103,9 @@ class Model:
 
     def _restore(self, tensors: Tensors) -> None:
         """Become the model that gave these `_tensors`."""
+
+    def _check_restored_without_probe(self, tensors: Tensors) -> None:
+        """Raise if a file without probe outputs, as format 1 is, cannot have held all the model."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -157,7 +172,7 @@ class Model:
     def _enrol(self, course: Course, env: TaskLike, conditions: dict[str, Any]) -> None:
         described = provenance.describe(course.task, env, conditions)
         record = {
-            "model": self.name, "settings": self.settings, "task": described,
+            "model": self.name, "settings": copy.deepcopy(self.settings), "task": described,
             "presentations": course.presentations, "seed": course.seed, "history": course.history,
         }  # fmt: skip
         self._adopt(record)
@@ -213,9 +228,13 @@ class Model:
             )
         readings = self._checked(observation.reshape(-1, width), "observation")
         if state is not None:
-            if type(state) is not np.ndarray or state.shape[:1] != readings.shape[:1]:
+            if self._example_state is None:
+                self._example_state = self._act(readings[:1], None)[1][:0]
+            has_rows = type(state) is np.ndarray and state.shape[:1] == readings.shape[:1]
+            if not (has_rows and self._is_own_state(state, self._example_state)):
                 raise ValueError(
-                    f"state must be None or what predict returned for {len(readings)} observations"
+                    f"state must be None or what this {self.name} model's predict returned for "
+                    f"{len(readings)} observations"
                 )
             if episode_start is not None and np.count_nonzero(episode_start):
                 if np.size(episode_start) not in (1, len(state)):
@@ -225,7 +244,13 @@ class Model:
                 state = state.copy()
                 state[np.resize(np.asarray(episode_start, bool), len(state))] = self.rest
         actions, state = self._act(readings, state)
+        if self._example_state is None:
+            self._example_state = state[:0].copy()
         return (actions if observation.ndim == 2 else actions[0]), state
+
+    def _is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
+        """Whether the rows of `state` are like those of `example`, a state of this model."""
+        return state.dtype == example.dtype and state.shape[1:] == example.shape[1:]
 
     def run(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
         """The (n, time, 1 + K) actions that stepping `predict` through (n, time) readings gives.
@@ -280,7 +305,12 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file that `tempo_models.load` reads."""
-        storage.write(path, self.record, self._tensors())
+        record, tensors = self.record, self._tensors()
+        if self.learns:
+            scaling = record.get("scaling", {})
+            mean, spread = scaling.get("mean") or 0.5, min(scaling.get("spread", 1), 0.5)
+            tensors |= probe.take(self.run, mean, spread)
+        storage.write(path, record, tensors)
 
     def _checked(self, readings: np.ndarray, name: str) -> np.ndarray:
         self.record  # noqa: B018  (raises if not fitted)

@@ -10,12 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from tempo_env.sampling import by_length
+from tempo_models import module_state
 from tempo_models.causality import check_causal
 from tempo_models.model import Matrix, Tensors
 from tempo_models.scaling import LOGITS, Scaling
+from tempo_models.seeding import seed_numpy_and_python, seeded
 from tempo_models.training.course import Course
 from tempo_models.training.settings import TrainedThroughTime
-from tempo_models.training.through_time import by_autograd, seeded, train
+from tempo_models.training.through_time import by_autograd, train
 
 STEPS_AT_ONCE = 2**13  # when running; attention over a large batch would not fit in memory
 
@@ -31,6 +33,8 @@ class TorchModel(TrainedThroughTime):
     # where the cost lies in the arithmetic, and not in a Python-level loop over time.
     length_groups: ClassVar[int] = 1
 
+    steps_at_once = 2**15
+    carries_state: ClassVar[bool] = False  # from one training window to the next
     from_hidden: ClassVar[tuple[str, ...]] = ()  # the matrices whose columns are the hidden units
 
     device: str = "cpu"
@@ -66,6 +70,12 @@ class TorchModel(TrainedThroughTime):
         return outputs.float()
 
     def _fit(self, course: Course) -> None:
+        if self.window and self.window < course.task.longest and not self.carries_state:
+            raise ValueError(
+                f"window={self.window} would cut episodes of up to {course.task.longest:,} steps, "
+                "and this module cannot carry its state across a cut, so it would be trained on "
+                "less than other models are; leave window unset to learn from whole episodes"
+            )
         preview = course.preview()
         longest = preview[np.argsort(-preview.lengths, kind="stable")]
         with seeded(course.seed, self.device):
@@ -111,6 +121,14 @@ class TorchModel(TrainedThroughTime):
         state = np.column_stack([total.astype(np.float32), history])
         return self.scaling.actions(readings, outputs, lengths, LOGITS), state
 
+    def _is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
+        """The state grows along its second axis, and begins with the number of steps in it."""
+        is_alike = state.dtype == example.dtype and state.ndim == example.ndim
+        if not is_alike or state.shape[2:] != example.shape[2:] or not state.size:
+            return False
+        seen = state[:, 0].reshape(len(state), -1)[:, 0]
+        return bool(((seen >= 0) & (seen < state.shape[1]) & (seen % 1 == 0)).all())
+
     def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:
         """What the module's own `states(inputs)` gives, or else each child's output.
 
@@ -131,20 +149,18 @@ class TorchModel(TrainedThroughTime):
         return sum(p.numel() for p in self.module.parameters() if p.requires_grad)
 
     def _tensors(self) -> Tensors:
-        return {name: value.numpy(force=True) for name, value in self.module.state_dict().items()}
+        return module_state.arrays_of(self.module)
 
     def _restore(self, tensors: Tensors) -> None:
-        with seeded(
-            self.record["seed"]
-        ):  # rebuilds random constants that are not in the state_dict
+        with seeded(self.record["seed"]):  # the same draws as in training, wherever they are kept
             self._build(Scaling(**self.record["scaling"]))
-        self.module.load_state_dict({name: torch.from_numpy(v) for name, v in tensors.items()})
+        module_state.restore(self.module, tensors)
 
 
 def named_matrices(module: nn.Module, from_hidden: tuple[str, ...]) -> dict[str, Matrix]:
     matrices = {}
     for name, parameter in module.named_parameters():
-        values = np.atleast_1d(parameter.numpy(force=True))
+        values = np.atleast_1d(module_state.to_numpy(parameter))
         values = values.reshape(len(values), -1)
         rows, columns = ([str(i + 1) for i in range(n)] for n in values.shape)
         matrices[name] = Matrix(values, rows, ["h" * (name in from_hidden) + c for c in columns])
@@ -183,6 +199,34 @@ class Outside(TorchModel):
     module_class: type[nn.Module] = field(repr=False)
     arguments: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def grid(self) -> list[dict[str, Any]]:  # type: ignore[override]
+        """The settings that a tuned suite chooses among: the class's own `grid`, if it has one."""
+        own = getattr(self.module_class, "grid", None)
+        return TorchModel.grid if own is None or callable(own) else own
+
+    def _setting_names(self) -> set[str]:
+        return super()._setting_names() | set(self.arguments) - {"module", "scaling"}
+
+    def _check_restored_without_probe(self, tensors: Tensors) -> None:
+        """Format 1 held the state_dict alone. Build the module again, from other NumPy draws."""
+        with seeded(self.record["seed"]):
+            seed_numpy_and_python(self.record["seed"] + 1)
+            twin = self._new_module(1 + len(self.label_names)).eval()
+        inputs, outputs = torch.linspace(-2, 2, 64).sin().reshape(2, 32, 1), []
+        with torch.no_grad():
+            twin(inputs)
+            module_state.restore(twin, tensors)
+            for module in (self.module, twin):
+                with seeded(0):
+                    outputs.append(module(inputs))
+        if not torch.allclose(*outputs, atol=1e-5, equal_nan=True):
+            raise ValueError(
+                f"{self.module_class.__name__} draws constants from NumPy or random, and a model "
+                "file of format 1 does not hold them; train the model again, or seed those draws "
+                "inside the class as they were seeded in training"
+            )
+
     def _new_module(self, n_outputs: int) -> nn.Module:
         self.record["module"] = self.module_class.__name__
         return self.module_class(1, n_outputs, **self.arguments)
@@ -213,7 +257,7 @@ def from_torch(module_class: type[nn.Module], **settings: Any) -> Outside:
     arguments = settings.pop("arguments", {}) | {k: v for k, v in settings.items() if k not in ours}
     try:
         inspect.signature(module_class).bind(1, 2, **arguments)
-        json.dumps(arguments)
+        arguments = json.loads(json.dumps(arguments))  # as they will be when it is loaded
     except TypeError as error:
         raise ValueError(
             f"{module_class.__name__} must be buildable as Cls(n_inputs, n_outputs, **arguments) "

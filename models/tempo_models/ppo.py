@@ -1,7 +1,5 @@
 """sb3-contrib's RecurrentPPO as a zoo agent. It learns from reward alone."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +15,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule
 
 from tempo_env.checks import number, whole
+from tempo_env.registry import TaskLike, reward_given
 from tempo_env.rollout import roll_out
 from tempo_env.task import Task
 from tempo_env.vector import TempoVectorEnv
@@ -25,8 +24,8 @@ from tempo_models.model import Matrix, Model, Tensors
 from tempo_models.outside import named_matrices
 from tempo_models.policy import Policy, Standardise
 from tempo_models.scaling import Scaling
+from tempo_models.seeding import seeded
 from tempo_models.training.course import Course
-from tempo_models.training.through_time import seeded
 
 PASSIVE_STEPS, ACTIVE_STEPS = 400_000, 2_400_000  # the default budgets
 
@@ -35,8 +34,9 @@ PASSIVE_STEPS, ACTIVE_STEPS = 400_000, 2_400_000  # the default budgets
 class PPO(Model):
     """An LSTM policy and an LSTM critic, each under a layer of 64 units.
 
-    On a passive task it is paid the "joint" reward. On an active one it is paid the prediction term
-    and 1 for each right category, so it gains by finding the answer early.
+    It is paid the `reward` that its env was made with. Where none was chosen, that is "joint" on a
+    passive task. On an active one it is the prediction term and 1 for each right category, so that
+    it gains by finding the answer early.
 
     Attributes:
         gamma: The discount. None is 0 on a passive task, where actions change nothing, else 0.9.
@@ -65,6 +65,12 @@ class PPO(Model):
         steps = ACTIVE_STEPS if task.conditions.controls else PASSIVE_STEPS
         return max(1, round(steps / (task.conditions.budget or np.mean(task.laps))))
 
+    def _enrol(self, course: Course, env: TaskLike, conditions: dict[str, Any]) -> None:
+        super()._enrol(course, env, conditions)
+        self.record["reward"] = reward_given(env)
+        if self.record["reward"] is None:
+            raise ValueError(f"{self.name} learns from reward, and this env has reward=None")
+
     def _policy_settings(self) -> dict[str, Any]:
         return {
             "lstm_hidden_size": self.hidden_size, "log_std_init": self.log_std_init,
@@ -76,13 +82,15 @@ class PPO(Model):
         task, preview = course.task, course.preview()
         active, length = bool(task.conditions.controls), float(preview.lengths.mean())
         self.record["scaling"], self.record["longest"] = Scaling.of(preview)._asdict(), task.longest
-        reward = "prediction" if active else "joint"
+        reward = self.record["reward"]
+        shaped = active and reward == "default"
+        reward = "prediction" if shaped else reward
         envs: Any = TempoVectorEnv(task, self.n_envs, autoreset_mode="Disabled", reward=reward)
-        envs = TempoVecEnv(VectorCategoryReward(envs, kind="correct") if active else envs)
+        envs = TempoVecEnv(VectorCategoryReward(envs, kind="correct") if shaped else envs)
         envs.seed(int(course.generator().integers(2**62)))  # seed + i would overlap the next seed's
         gamma = 0.9 * active if self.gamma is None else self.gamma
         steps, total = self.n_envs * self.n_steps, max(1, round(course.episodes * length))
-        with _own_generators(course.seed):
+        with seeded(course.seed):
             learner = RecurrentPPO(
                 Policy, envs, self.learning_rate, self.n_steps, max(2, steps // 4), self.n_epochs,
                 gamma, policy_kwargs=self._policy_settings(), device="cpu",
@@ -179,15 +187,3 @@ class PPO(Model):
         with seeded(0):
             self.policy = Policy(*spaces, ConstantSchedule(0), **self._policy_settings())  # type: ignore[arg-type,call-arg]
         self.policy.load_state_dict({name: torch.from_numpy(v) for name, v in tensors.items()})
-
-
-@contextmanager
-def _own_generators(seed: int) -> Iterator[None]:
-    """Stable-Baselines3 draws from the global generators; put them back afterwards."""
-    before = np.random.get_state()
-    np.random.seed(seed % 2**32)
-    try:
-        with seeded(seed):
-            yield
-    finally:
-        np.random.set_state(before)

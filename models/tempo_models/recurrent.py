@@ -14,6 +14,8 @@ from tempo_models.training.course import Course
 from tempo_models.training.settings import TrainedThroughTime
 
 if TYPE_CHECKING:
+    from torch import Generator
+
     from tempo_models.engine.module import ScanModule
 
 MAX_UNITS = 4096
@@ -35,27 +37,26 @@ class Recurrent(CompiledModel, TrainedThroughTime):
     def _cell(self) -> tuple[Cell, float]:
         return self.cell, 1.0
 
-    def _new_module(self) -> "ScanModule":
+    def _new_module(self, generator: "Generator") -> "ScanModule":
         from tempo_models.engine.module import ScanModule
 
         sizes = len(self._input_names()), len(self._output_names()), self.hidden_size
-        return ScanModule(self.cell, *sizes, self._cell()[1])
+        return ScanModule(self.cell, *sizes, self._cell()[1], generator)
 
     def _fit(self, course: Course) -> None:
-        from tempo_models.training.through_time import seeded, train
+        from tempo_models.seeding import private_generator
+        from tempo_models.training.through_time import train
 
-        with seeded(course.seed):
-            module = self._new_module()
+        module = self._new_module(private_generator(course.seed))
         self._install(module.scan().weights, Scaling.of(course.preview()))
         train(self, module, module.unroller(), self.scaling, course)
 
     @property
     def module(self) -> "ScanModule":
         """The network as a torch module over scaled inputs. It shares this model's weights."""
-        from tempo_models.training.through_time import seeded
+        from tempo_models.seeding import private_generator
 
-        with seeded(0):
-            return self._new_module().share(self._network.weights)
+        return self._new_module(private_generator(0)).share(self._network.weights)
 
 
 @dataclass(kw_only=True, eq=False)

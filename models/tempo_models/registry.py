@@ -82,10 +82,18 @@ def load(path: str | os.PathLike[str], module: Any = None) -> Any:
         path: The safetensors file.
         module: For an outside model, its torch module class or "file.py:Class". A model file holds
             no code, and never decides what is imported.
+
+    Returns:
+        The fitted model.
+
+    Raises:
+        FileNotFoundError: If there is no such file.
+        ValueError: If the file is damaged, or the model no longer answers as when it was saved.
     """
-    from tempo_models import storage
+    from tempo_models import probe, storage
 
     record, tensors = storage.read(path)
+    stored_probe = {name: tensors.pop(name) for name in probe.NAMES if name in tensors}
     if record["model"] in ZOO:
         model = make(record["model"], **record["settings"])
     elif "module" not in record:
@@ -111,4 +119,12 @@ def load(path: str | os.PathLike[str], module: Any = None) -> Any:
         raise ValueError(
             f"the weights in {path} do not fit a {model.name} model: {error}"
         ) from None
+    if not stored_probe:
+        model._check_restored_without_probe(tensors)
+    elif not probe.passes(model.run, stored_probe):
+        raise ValueError(
+            f"the model loaded from {path} does not answer as it did when it was saved. The code "
+            f"of {record.get('module', model.name)} has changed, or it depends on something that "
+            "the file does not hold, such as a global variable or another file"
+        )
     return model

@@ -55,22 +55,22 @@ class RNNPB(Elman):
     def _fit(self, course: Course) -> None:
         import torch
 
-        from tempo_models.training.through_time import by_autograd, seeded, train
+        from tempo_models.seeding import private_generator
+        from tempo_models.training.through_time import by_autograd, train
 
-        with seeded(course.seed):
-            module = self._new_module()
-            module.pb = learnt = torch.nn.Parameter(
-                torch.zeros(course.task.n_categories, self.pb_size)
-            )
-            self._install(module.scan().weights, Scaling.of(course.preview()))
-            self.pb = learnt.detach().numpy()
+        generator = private_generator(course.seed)
+        module = self._new_module(generator)
+        module.pb = learnt = torch.nn.Parameter(torch.zeros(course.task.n_categories, self.pb_size))
+        self._install(module.scan().weights, Scaling.of(course.preview()))
+        self.pb = learnt.detach().numpy()
 
-            def unroll(inputs: Any, state: Any, lengths: Any, labels: Any) -> Any:
-                one_hot = torch.from_numpy(np.eye(len(self.pb), dtype="f4").take(labels, axis=0))
-                pb = one_hot @ learnt + JITTER * torch.randn(len(inputs), 1, self.pb_size)
-                return module.unroll(torch.cat([inputs, pb], dim=2), state, lengths)
+        def unroll(inputs: Any, state: Any, lengths: Any, labels: Any) -> Any:
+            one_hot = torch.from_numpy(np.eye(len(self.pb), dtype="f4").take(labels, axis=0))
+            jitter = JITTER * torch.randn(len(inputs), 1, self.pb_size, generator=generator)
+            pb = one_hot @ learnt + jitter
+            return module.unroll(torch.cat([inputs, pb], dim=2), state, lengths)
 
-            train(self, module, by_autograd(module, unroll), self.scaling, course)
+        train(self, module, by_autograd(module, unroll), self.scaling, course)
 
     def _interact(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None

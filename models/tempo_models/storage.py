@@ -13,13 +13,14 @@ import safetensors.numpy
 
 from tempo_env.files import write_atomically
 
-FORMAT = 1
+FORMAT = 2
+UNREADABLE = safetensors.SafetensorError, json.JSONDecodeError, AttributeError, KeyError, TypeError
 
 
 def to_bytes(record: dict[str, Any], tensors: dict[str, np.ndarray]) -> bytes:
     tensors = {name: np.array(values, order="C") for name, values in tensors.items()}
-    header = {"format": FORMAT, **record, "checksum": _checksum(tensors)}
-    text = json.dumps(header, default=lambda value: np.asarray(value).tolist())
+    record = json.loads(json.dumps(record, default=lambda value: np.asarray(value).tolist()))
+    text = json.dumps({"format": FORMAT, **record, "checksum": _checksum(FORMAT, record, tensors)})
     return safetensors.numpy.save(tensors, {"tempo": text})
 
 
@@ -43,7 +44,8 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
             metadata = file.metadata() or {}
             if "tempo" not in metadata:
                 raise ValueError(f"{path} is a safetensors file, but not a Tempo model")
-            tensors = {name: np.array(file.get_tensor(name)) for name in file.offset_keys()}
+            names = file.keys()
+            tensors = {name: np.array(file.get_tensor(name)) for name in names}
         record = json.loads(metadata["tempo"])
         version = record.pop("format")
         if version > FORMAT:
@@ -51,15 +53,21 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
                 f"{path} has model format {version}, from a newer Tempo; this one reads formats "
                 f"up to {FORMAT}, so upgrade Tempo"
             )
-        if record.pop("checksum") != _checksum(tensors):
-            raise ValueError(f"{path} is damaged: its weights do not match their checksum")
-    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is truncated or not a Tempo model file ({error})") from None
+        if record.pop("checksum") != _checksum(version, record, tensors):
+            raise ValueError(f"{path} is damaged: its content does not match its checksum")
+    except UNREADABLE as error:
+        raise ValueError(
+            f"{path} is damaged, truncated or not a Tempo model file ({error})"
+        ) from None
     return record, tensors
 
 
-def _checksum(tensors: dict[str, np.ndarray]) -> str:
+def _checksum(version: int, record: dict[str, Any], tensors: dict[str, np.ndarray]) -> str:
+    """Format 1 covers the tensors' names and bytes. Later formats cover everything."""
     digest = hashlib.sha256()
+    if version != 1:
+        layouts = {name: (values.dtype.str, values.shape) for name, values in tensors.items()}
+        digest.update(json.dumps([version, record, layouts], sort_keys=True).encode())
     for name in sorted(tensors):
         digest.update(name.encode() + tensors[name].tobytes())
     return digest.hexdigest()[:16]

@@ -11,8 +11,8 @@ from tempo_env import sample
 from tempo_models.cells import elman, leaky, lstm, lstm_paper
 from tempo_models.engine.module import ScanModule
 from tempo_models.linear_rnnpb import LinearRNNPB, periodic_matrix
+from tempo_models.seeding import seeded
 from tempo_models.training.loss import loss_gradient
-from tempo_models.training.through_time import seeded
 
 SIGMA = 1.3
 
@@ -102,7 +102,7 @@ def test_the_loss_gradient_equals_autograd_and_ignores_padding():
         batch.labels,
         batch.lengths,
         0.1,
-        (2, 3),
+        np.array([2, 3]) / inside.sum(),
     )
     np.testing.assert_allclose(ours, torch.autograd.grad(loss, outputs)[0], atol=1e-6)
 

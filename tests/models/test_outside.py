@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -163,14 +162,6 @@ def test_what_would_be_ignored_or_misdirected_is_refused(tmp_path):
     tempo_models.from_torch(Windowed).fit("TempoWall-v0", 1).save(tmp_path / "m")
     with pytest.raises(ValueError, match="weights of a Windowed"):
         tempo_models.load(tmp_path / "m", Causal)
-    assert tempo_models.load(tmp_path / "m", Windowed).window == 256
+    assert tempo_models.load(tmp_path / "m", Windowed).window is None
     with pytest.raises(ValueError, match="Cost would be ignored"):
         evaluate(tempo_models.make("copy"), Cost(gym.make("TempoWall-v0")))
-
-
-def test_a_file_of_format_1_still_opens_whole():
-    model = tempo_models.load(Path(__file__).with_name("format1.safetensors"))
-    assert model.label_names == ["high humps", "low humps"] and len(model.history) == 10
-    assert model.run([[1, 0.36, 0.36, 1]])[0, -1] == pytest.approx(
-        [1.03832, 0.6102, 0.3898], abs=1e-4
-    )

@@ -1,6 +1,7 @@
 """What must hold for every model of the zoo."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -140,6 +141,35 @@ def test_it_runs_in_sb3s_evaluate_policy(name):
 
 
 @every_model
+def test_a_setting_cannot_change_after_fitting(name):
+    for setting, value in fitted(name).settings.items():
+        with pytest.raises(AttributeError, match=f"{setting} cannot be changed"):
+            setattr(fitted(name), setting, value)
+
+
+@every_model
+def test_a_state_of_another_kind_of_model_is_refused(name):
+    observations = READINGS[:, :1]
+    own = fitted(name).predict(observations)[1]
+    for other in ZOO:
+        state = fitted(other).predict(observations)[1]
+        if (state.dtype, state.shape) != (own.dtype, own.shape):
+            with pytest.raises(ValueError, match="state must be"):
+                fitted(name).predict(observations, state)
+
+
+def test_fitting_in_threads_gives_each_seeds_model():
+    def actions(name):
+        return small(name).fit("TempoObjects-v0", 65, seed=0, **SHORT).run(READINGS)
+
+    names = ["lstm", "rnnpb", "gru", "recurrent-ppo", "transformer", "esn"] * 2
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(actions, names))
+    for name, result in zip(names, results, strict=True):
+        assert np.array_equal(result, fitted(name).run(READINGS)), name
+
+
+@every_model
 def test_misuse_names_the_cause(name):
     with pytest.raises(ValueError, match="not fitted"):
         small(name).predict([0.5])
@@ -163,6 +193,7 @@ CHANGES = {
 }  # fmt: skip
 # The RNNPB only ever predicts; `confidence` acts on active envs; `keep` has its own test.
 EXEMPT = {("rnnpb", "objective"), ("ideal-active", "confidence"), ("elman-paper", "keep")}
+EXEMPT |= {("transformer", "window")}  # refused, since it cannot carry a state across the cut
 
 
 @every_model

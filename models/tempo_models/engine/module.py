@@ -46,28 +46,39 @@ class ScanModule(nn.Module):
     """A recurrent layer with a linear readout, for float32 on the CPU.
 
     `forward` maps (batch, time, n_inputs) to (batch, time, n_outputs). `unroll` also takes and
-    returns the state, and skips the steps past each episode's length.
+    returns the state, and skips the steps past each episode's length. The first weights are drawn
+    from `source`, or else from torch's global generator.
     """
 
     def __init__(
-        self, cell: Cell, n_inputs: int, n_outputs: int, hidden_size: int, constant: float = 1.0
+        self,
+        cell: Cell,
+        n_inputs: int,
+        n_outputs: int,
+        hidden_size: int,
+        constant: float = 1.0,
+        source: torch.Generator | None = None,
     ) -> None:
         super().__init__()
         assert cell.start is not None, "this cell cannot be trained through time"
         self.cell, self.constant = cell, float(constant)
-        generator = np.random.default_rng(int(torch.randint(2**62, ())))
+        generator = np.random.default_rng(int(torch.randint(2**62, (), generator=source)))
         start = cell.start(generator, n_inputs, hidden_size)
         readout = generator.uniform(-1, 1, (n_outputs, 1 + hidden_size)) / hidden_size**0.5
         own = np.zeros(hidden_size) if start.own is None else start.own
         self.sums = _parameter(np.column_stack([start.input, start.bias, start.recurrent]))
         self.readout = _parameter(readout * 0.1)
         self.own = _parameter(own).requires_grad_(cell.own is not None)
+        self._shapes = Weights(self.sums.shape, self.readout.shape, self.own.shape)
 
     def scan(self) -> Scan:
         """The same network for NumPy arrays. It shares the weights' memory."""
         parts = (self.sums, self.readout, self.own)
         if any(p.dtype != torch.float32 or not p.is_cpu or not p.is_contiguous() for p in parts):
             raise ValueError("a compiled cell needs contiguous float32 weights on the CPU")
+        for name, part, shape in zip(Weights._fields, parts, self._shapes, strict=True):
+            if part.shape != shape:  # the kernels do not check bounds
+                raise ValueError(f"{name} must have shape {tuple(shape)}, got {tuple(part.shape)}")
         return Scan(self.cell, Weights(*(part.detach().numpy() for part in parts)), self.constant)
 
     def share(self, weights: Weights) -> "ScanModule":

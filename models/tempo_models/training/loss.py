@@ -3,6 +3,7 @@
 The loss is a mean over steps: a × (first output − scaled change)² + b × cross-entropy.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -58,12 +59,15 @@ def loss_gradient(
     labels: np.ndarray,
     lengths: np.ndarray,
     change: float,
-    weights: tuple[float, float],
+    weights: Sequence[float],
 ) -> np.ndarray:
-    """The gradient by (n, time, 1 + K) outputs. It is 0 past each episode's length."""
-    gradient, steps = np.zeros(outputs.shape, np.float32), int(lengths.sum())
+    """The gradient by (n, time, 1 + K) outputs. It is 0 past each episode's length.
+
+    `weights` are those of one step's two terms: a and b, over the number of steps in the batch.
+    """
+    gradient = np.zeros(outputs.shape, np.float32)
     outputs, readings, labels = map(np.ascontiguousarray, (outputs, readings, labels))
     arrays = outputs, readings, np.ascontiguousarray(targets), labels, lengths
     work = scratch(outputs.shape[2])
-    _gradient(*arrays, change, weights[0] / steps, weights[1] / steps, work, gradient)
+    _gradient(*arrays, change, weights[0], weights[1], work, gradient)
     return gradient

@@ -1,6 +1,7 @@
 """The settings of training through time, the same for the zoo and for outside modules."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tempo_env.checks import number, one_of, whole
 from tempo_models.model import Model
@@ -14,14 +15,18 @@ class TrainedThroughTime(Model):
     Attributes:
         objective: "both", "prediction" or "category".
         learning_rate: The peak. The rate rises over the first 3% of the budget, then falls to 0.
-        batch_size: Episodes per update.
-        window: Longer episodes are cut into windows of this many steps, an update each.
+        batch_size: Presentations per update, rounded up to whole episodes.
+        window: None learns from whole episodes. A number cuts longer episodes into windows of that
+            many steps, an update each. Only a model that carries its state across a cut allows it.
     """
+
+    # A batch with more steps goes through the network in groups, which bounds the memory.
+    steps_at_once: ClassVar[int] = 2**18
 
     objective: str = "both"
     learning_rate: float = 0.02
     batch_size: int = 64
-    window: int = 256
+    window: int | None = None
 
     grid = [{}, {"learning_rate": 0.005}]
 
@@ -30,4 +35,4 @@ class TrainedThroughTime(Model):
         one_of("objective", self.objective, OBJECTIVES)
         self.learning_rate = number("learning_rate", self.learning_rate, 0, above=True)
         self.batch_size = whole("batch_size", self.batch_size)
-        self.window = whole("window", self.window)
+        self.window = None if self.window is None else whole("window", self.window)

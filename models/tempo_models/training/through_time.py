@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from tempo_env.metrics import NotFiniteError
-from tempo_env.sampling import Batch
+from tempo_env.sampling import Batch, by_length
 from tempo_models.scaling import Scaling
 from tempo_models.training.course import OBJECTIVES, Course, shortfall
 from tempo_models.training.loss import loss_gradient
@@ -46,16 +45,6 @@ def by_autograd(module: nn.Module, forward: Callable[..., tuple[Tensor, Tensor |
         return outputs.numpy(force=True), None if state is None else state.detach(), pull
 
     return unroll
-
-
-@contextmanager
-def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
-    """Seed torch's generators for a while, and then put them back as they were."""
-    kind = torch.device(device).type
-    devices = [] if kind == "cpu" else range(torch.get_device_module(kind).device_count())
-    with torch.random.fork_rng(devices, device_type="cuda" if kind == "cpu" else kind):
-        (torch.default_generator.manual_seed if kind == "cpu" else torch.manual_seed)(seed % 2**63)
-        yield
 
 
 class _Adam:
@@ -115,10 +104,13 @@ def train(
     """Train `module`, which `model` runs, and leave it as it was at its best validation."""
     optimiser = _Adam(module)
     best, kept, seen = math.inf, None, 0
-    for chunk in course.batches(model.batch_size):
+    # Counting a batch in presentations, as the budget is, gives the same number of updates however
+    # many of them an episode has.
+    episodes = math.ceil(model.batch_size / course.task.conditions.presentations)
+    for chunk in course.batches(episodes):
         module.train()
-        for first in range(0, len(chunk), model.batch_size):
-            batch = chunk[first : first + model.batch_size]
+        for first in range(0, len(chunk), episodes):
+            batch = chunk[first : first + episodes]
             done = (seen + len(batch) / 2) / course.episodes
             rate = model.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
             for gradients in _gradients(model, unroll, scaling, batch):
@@ -136,15 +128,31 @@ def train(
 def _gradients(
     model: TrainedThroughTime, unroll: Unroll, scaling: Scaling, batch: Batch
 ) -> Iterator[Sequence[Tensor]]:
-    """The gradient of each window of a batch in turn. The state crosses a cut; gradients do not."""
-    state = None
-    for start in range(0, batch.labels.shape[1], model.window):
-        steps = slice(start, start + model.window)
-        readings = np.ascontiguousarray(batch.readings[:, :-1][:, steps])
-        targets, labels = batch.targets[:, steps], batch.labels[:, steps]
-        lengths = np.minimum(np.maximum(batch.lengths - start, 0), model.window)
-        outputs, state, pull = unroll(scaling.inputs(readings), state, lengths, labels)
-        weights = OBJECTIVES[model.objective]
-        yield pull(
-            loss_gradient(outputs, readings, targets, labels, lengths, scaling.change, weights)
-        )
+    """The batch's gradient; with a `window`, that of each window in turn.
+
+    The state crosses a cut between windows, and gradients do not.
+    """
+    longest = int(batch.lengths.max())
+    window = min(model.window or longest, longest)
+    groups = [batch]
+    if len(batch) * window > model.steps_at_once:
+        rows_of_groups = by_length(batch.lengths.clip(0, window), model.steps_at_once)
+        groups = [batch[rows] for rows in rows_of_groups]
+    states: list[Any] = [None] * len(groups)
+    for start in range(0, longest, window):
+        steps = slice(start, start + window)
+        step_count = int((batch.lengths - start).clip(0, window).sum())
+        weights = [weight / step_count for weight in OBJECTIVES[model.objective]]
+        total: Sequence[Tensor] = ()
+        for i, group in enumerate(groups):
+            lengths = (group.lengths - start).clip(0, window)
+            if not lengths.any():
+                continue
+            readings = np.ascontiguousarray(group.readings[:, :-1][:, steps])
+            targets, labels = group.targets[:, steps], group.labels[:, steps]
+            outputs, states[i], pull = unroll(scaling.inputs(readings), states[i], lengths, labels)
+            gradients = pull(
+                loss_gradient(outputs, readings, targets, labels, lengths, scaling.change, weights)
+            )
+            total = [a + b for a, b in zip(total, gradients, strict=True)] if total else gradients
+        yield total
