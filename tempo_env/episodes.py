@@ -111,12 +111,21 @@ class Player:
                 phase,
             )
 
+    def _drawn(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The draws, spans and lengths of the next `count` episodes, which stay unplayed."""
+        draws = np.empty((count, self._world.rules["presentations"][0]), DRAW)
+        spans, lengths = np.empty(draws.size, _SPAN), np.zeros(count, np.int64)
+        _draw(self._world, self._automata, self._played, draws, spans, lengths)
+        return draws, spans, lengths
+
+    def lengths(self, count: int) -> np.ndarray:
+        """The steps that each of the next `count` episodes will have."""
+        return self._drawn(count)[2]
+
     def play(self, count: int) -> tuple[Any, ...]:
         """The next `count` episodes, as the fields of a `Batch`."""
-        world, before, lengths = self._world, self._played, np.zeros(count, np.int64)
-        draws = np.empty((count, world.rules["presentations"][0]), DRAW)
-        spans = np.empty(draws.size, _SPAN)
-        _draw(world, self._automata, before, draws, spans, lengths)
+        world, before = self._world, self._played
+        draws, spans, lengths = self._drawn(count)
         labels = np.empty((count, lengths.max()), np.int64)
         _label(draws, labels)
 

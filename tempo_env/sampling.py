@@ -1,6 +1,6 @@
 """Whole episodes as arrays, for supervised training and for scoring."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,8 +12,10 @@ from tempo_env.checks import fits_in_memory, whole
 from tempo_env.episodes import PER_PRESENTATION, Player
 from tempo_env.randomness import stream_key
 from tempo_env.registry import TaskLike, get_task
-from tempo_env.task import Task
+from tempo_env.task import MAX_PADDING, Task
 from tempo_env.world import pack, pins
+
+SMALL_BATCH = 2**12  # padded steps that cost less than starting another batch does
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,48 @@ def by_length(lengths: NDArray[np.int64], steps: int) -> Iterator[NDArray[np.int
         yield rows
 
 
+def openings(batches: Iterable[Batch], steps: int) -> Batch:
+    """The episodes of all these batches as one batch, each cut off after `steps` steps."""
+    cut = [_opening(batch, steps) for batch in batches]
+    longest = max(batch.labels.shape[1] for batch in cut)
+
+    def stacked(name: str, padding: Any) -> Any:
+        widths = [((0, 0), (0, longest - batch.labels.shape[1])) for batch in cut]
+        arrays = [getattr(batch, name) for batch in cut]
+        pairs = zip(arrays, widths, strict=True)
+        return np.concatenate([np.pad(*pair, constant_values=padding) for pair in pairs])
+
+    return Batch(
+        readings=stacked("readings", 0),
+        labels=stacked("labels", -1),
+        lengths=np.concatenate([batch.lengths for batch in cut]),
+        draws=np.concatenate([batch.draws for batch in cut]),
+        scored=None if cut[0].scored is None else stacked("scored", False),
+    )
+
+
+def _opening(batch: Batch, steps: int) -> Batch:
+    draws, planned = batch.draws.copy(), batch.draws["length"]
+    starts = planned.cumsum(axis=1) - planned
+    draws["length"] = np.clip(steps - starts, 0, planned)
+    scored = None if batch.scored is None else batch.scored[:, :steps]
+    readings, labels = batch.readings[:, : steps + 1], batch.labels[:, :steps]
+    return Batch(readings, labels, np.minimum(batch.lengths, steps), draws, scored)
+
+
+def _piece_sizes(lengths: NDArray[np.int64], multiple: int) -> Iterator[int]:
+    """Cut a run of episodes wherever padding would dwarf them, but only at a `multiple`."""
+    count = longest = total = 0
+    for first in range(0, len(lengths), multiple):
+        added = lengths[first : first + multiple].tolist()
+        padded = (count + len(added)) * max(longest, *added)
+        if count and padded > MAX_PADDING * (total + sum(added)) + SMALL_BATCH:
+            yield count
+            count = longest = total = 0
+        count, longest, total = count + len(added), max(longest, *added), total + sum(added)
+    yield count
+
+
 class Stream:
     """The endless sequence of episodes that a task, a seed and a split name."""
 
@@ -83,23 +127,47 @@ class Stream:
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.task = task = task.for_split(split)
-        self._longest = task.longest
+        self._longest, self._usual_length = task.longest, task.usual_length
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
         self._player = Player(pack(task), stream_key(seed, split), *pins(task, options))
 
     def take(self, episodes: int) -> Batch:
         """The next `episodes` episodes."""
         episodes, conditions = whole("episodes", episodes), self.task.conditions
-        size = episodes * (12 * self._longest + PER_PRESENTATION * conditions.presentations + 12)
-        request = f"episodes={episodes:,} of up to {self._longest:,} steps"
+        longest = self._longest
+        if self._usual_length < longest:  # the few long episodes may not be among these
+            longest = int(self.lengths(episodes).max())
+        size = episodes * (12 * longest + PER_PRESENTATION * conditions.presentations + 12)
+        request = f"episodes={episodes:,} of up to {longest:,} steps"
         fits_in_memory(request, size, "ask for fewer or shorter episodes at a time")
         return Batch(*self._player.play(episodes))
 
+    def lengths(self, episodes: int) -> NDArray[np.int64]:
+        """The steps in each of the next `episodes` episodes, without taking them."""
+        size = episodes * PER_PRESENTATION * self.task.conditions.presentations
+        fits_in_memory(f"episodes={episodes:,}", size, "ask for fewer episodes at a time")
+        return self._player.lengths(episodes)
+
+    def pieces(self, episodes: int, multiple: int = 1) -> Iterator[Batch]:
+        """The next `episodes` episodes in order, in memory that grows only with their own steps.
+
+        That is one batch, unless a few of the task's episodes are far longer than the rest. Then
+        each of those gets a batch with few others. Cuts fall only at a `multiple` of episodes.
+        """
+        if self._usual_length == self._longest:
+            yield self.take(episodes)
+        else:
+            yield from map(self.take, _piece_sizes(self.lengths(episodes), multiple))
+
+    def chunk_sizes(self, episodes: int, multiple: int, steps: int) -> Iterator[int]:
+        """Divide `episodes` into counts that are a `multiple` and have about `steps` steps."""
+        size = multiple * max(1, steps // (multiple * self._usual_length))
+        return (min(size, episodes - done) for done in range(0, episodes, size))
+
     def chunks(self, episodes: int, multiple: int = 1, steps: int = 2**17) -> Iterator[Batch]:
         """The next `episodes` episodes, about `steps` steps and a `multiple` of them at a time."""
-        size = multiple * max(1, steps // (multiple * self._longest))
-        for done in range(0, episodes, size):
-            yield self.take(min(size, episodes - done))
+        for count in self.chunk_sizes(episodes, multiple, steps):
+            yield from self.pieces(count, multiple)
 
 
 def sample(

@@ -11,6 +11,8 @@ from gymnasium.spaces import Box
 from tempo_env.conditions import Conditions
 from tempo_env.shapes import Shape
 
+MAX_PADDING = 4  # how many times its own steps a batch of uneven recordings may take up
+
 
 class Task:
     """Labelled shapes, and the conditions they are presented under.
@@ -99,6 +101,14 @@ class Task:
     def longest(self) -> int:
         """The most steps that an episode can have."""
         return (self.conditions.budget or max(self.laps)) * self.conditions.presentations
+
+    @property
+    def usual_length(self) -> int:
+        """The steps to allow for each episode when choosing how many go into a batch.
+
+        It is less than `longest` only where a few recordings are far longer than the rest.
+        """
+        return self.longest
 
     def for_split(self, split: str) -> "Task":
         """The task that a split's episodes come from. Only recordings have one for each."""

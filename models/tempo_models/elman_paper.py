@@ -90,8 +90,8 @@ class PaperElman(CompiledModel):
         predicts = self.objective == "both"
         learner = OnlineLearner(networks, self.learning_rate, self.temperature, predicts=predicts)
         best, kept = [math.inf] * len(models), list(networks)
-        for batches in zip(*(course.batches() for course in courses), strict=True):
-            learner.learn(batches)
+        for lessons in zip(*(course.rounds() for course in courses), strict=True):
+            learner.learn(lessons)
             for i, (model, course) in enumerate(zip(models, courses, strict=True)):
                 if course.check_is_due():
                     score = shortfall(course.validate(model.run), "category")

@@ -6,31 +6,61 @@ from typing import Any
 import numpy as np
 
 from tempo_env.checks import fits_in_memory
-from tempo_env.compiled import kernel
+from tempo_env.compiled import inline, kernel
 from tempo_env.recordings.task import RecordedTask
 from tempo_env.sampling import Batch, Stream
+from tempo_env.task import Task
 from tempo_models.model import Model, Tensors
 from tempo_models.training.course import Course
 
 MOST_DRAWN = 2000  # episodes kept of a task that is not recorded
 
 
+@inline
+def _late_value(kept: Any, tails: Any, tail_ends: Any, step: int, series: int) -> Any:
+    """A series' value at a step from the last row of `kept` on."""
+    start = tail_ends[series - 1] if series else 0
+    beyond = min(step - (len(kept) - 1), tail_ends[series] - start)
+    return tails[start + beyond - 1] if beyond > 0 else kept[-1, series]
+
+
 @kernel
-def _follow(kept: Any, labels: Any, readings: Any, lengths: Any, state: Any, actions: Any) -> None:
-    """`kept` is (time, series). A row of `state` is the steps seen, then the squared distances."""
+def _follow(
+    kept: Any,
+    labels: Any,
+    tails: Any,
+    tail_ends: Any,
+    readings: Any,
+    lengths: Any,
+    state: Any,
+    actions: Any,
+) -> None:
+    """`kept` is (time, series). A row of `state` is the steps seen, then the squared distances.
+
+    The few series that outlast `kept` go on in `tails`, one after another, up to their `tail_ends`.
+    """
     last = len(kept) - 1
     for i in range(len(lengths)):
         distances = state[i, 1:]
         for t in range(lengths[i]):
-            now = min(int(state[i, 0]), last)
-            for j in range(len(distances)):
-                distances[j] += (np.float64(readings[i, t]) - kept[now, j]) ** 2
+            now, reading = int(state[i, 0]), np.float64(readings[i, t])
+            if now <= last:
+                for j in range(len(distances)):
+                    distances[j] += (reading - kept[now, j]) ** 2
+            else:
+                for j in range(len(distances)):
+                    distances[j] += (reading - _late_value(kept, tails, tail_ends, now, j)) ** 2
             best = 0
             for j in range(len(distances)):
                 if distances[j] < distances[best]:
                     best = j
-            actions[i, t, 0] = readings[i, t] + kept[min(now + 1, last), best] - kept[now, best]
-            actions[i, t, 1 + labels[now, best]] = 1
+            if now < last:
+                value, following = kept[now, best], kept[now + 1, best]
+            else:
+                value = _late_value(kept, tails, tail_ends, now, best)
+                following = _late_value(kept, tails, tail_ends, now + 1, best)
+            actions[i, t, 0] = readings[i, t] + following - value
+            actions[i, t, 1 + labels[min(now, last), best]] = 1
             state[i, 0] += 1
 
 
@@ -48,22 +78,31 @@ class NearestNeighbour(Model):
         task = course.task
         if isinstance(task, RecordedTask):
             count = len(task.parts["train"])
-            batch = Stream(task.swapped(), course.seed, "validation").take(count)
+            batches = list(Stream(task.swapped(), course.seed, "validation").pieces(count))
         else:
-            batch = Stream(task, course.seed).take(min(course.episodes, MOST_DRAWN))
-        self._keep([batch])
+            batches = [Stream(task, course.seed).take(min(course.episodes, MOST_DRAWN))]
+        self._keep(batches, task)
         course.spend(course.episodes)
         course.validate(self.run)
-        if task.recorded:
-            self._keep([batch, course.validation])
+        if isinstance(task, RecordedTask) and task.holds_out:
+            self._keep(batches + course.validation, task)
 
-    def _keep(self, batches: list[Batch]) -> None:
-        steps = np.arange(max(batch.labels.shape[1] for batch in batches))[:, None]
-        fits_in_memory(self.name, 24 * len(steps) * sum(map(len, batches)), "use fewer series")
+    def _keep(self, batches: list[Batch], task: Task) -> None:
+        """Keep the episodes side by side up to the usual length, and what is left as tails."""
+        rows = max(batch.labels.shape[1] for batch in batches)
+        if task.conditions.presentations == 1:  # a tail has no labels of its own
+            rows = min(rows, task.usual_length)
+        steps = np.arange(rows)[:, None]
+        fits_in_memory(self.name, 24 * rows * sum(map(len, batches)), "use fewer series")
         places = [(np.arange(len(b)), np.minimum(steps, b.lengths - 1)) for b in batches]
         pairs = list(zip(batches, places, strict=True))
         self._kept = np.hstack([batch.readings[at] for batch, at in pairs]).copy()
         self._labels = np.hstack([batch.labels[at] for batch, at in pairs]).astype("i2", order="C")
+        self._tails = np.concatenate(
+            [batch.readings[:, rows:-1][batch.labels[:, rows:] >= 0] for batch in batches]
+        )
+        lengths = np.concatenate([batch.lengths for batch in batches])
+        self._tail_ends = np.maximum(lengths - rows, 0).cumsum()
 
     def _advance(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
@@ -74,11 +113,15 @@ class NearestNeighbour(Model):
             raise ValueError(f"state must have shape {shape}, got {state.shape}")
         lengths = np.full(len(readings), readings.shape[1]) if lengths is None else lengths
         actions = np.zeros((*readings.shape, 1 + len(self.label_names)), np.float32)
-        _follow(self._kept, self._labels, readings.copy(), lengths, state, actions)
+        series = self._kept, self._labels, self._tails, self._tail_ends
+        _follow(*series, readings.copy(), lengths, state, actions)
         return actions, state
 
     def _tensors(self) -> Tensors:
-        return {"series": self._kept, "labels": self._labels}
+        tails = {"tails": self._tails, "tail_ends": self._tail_ends} if len(self._tails) else {}
+        return {"series": self._kept, "labels": self._labels} | tails
 
     def _restore(self, tensors: Tensors) -> None:
         self._kept, self._labels = tensors["series"], tensors["labels"]
+        self._tails = tensors.get("tails", np.empty(0, np.float32))
+        self._tail_ends = tensors.get("tail_ends", np.zeros(self._kept.shape[1], np.int64))

@@ -112,7 +112,11 @@ class PPO(Model):
             actions, state = self._act(observations, state)
             return actions
 
-        course.note(*roll_out(act, course.task, course.validation, course.seed, "validation")[:2])
+        played, first = [], 0
+        for batch in course.validation:
+            played.append(roll_out(act, course.task, batch, course.seed, "validation", first)[:2])
+            state, first = None, first + len(batch)
+        course.note(played)
 
     def for_task(self, task: Task) -> "PPO":
         controls = self.record["task"]["conditions"]["controls"]

@@ -6,6 +6,7 @@ Petitjean and Webb 2020); here the filters are recurrent, so it answers at every
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,7 @@ class Resonator(CompiledModel):
         self._draw(course)
         ridge, size = Ridge(self._network.units, 1 + task.n_categories), 1 + self._levels.size
         sums = np.zeros((size, size)), np.zeros((size, task.n_categories))
-        if isinstance(task, RecordedTask):
+        if isinstance(task, RecordedTask) and task.holds_out:
             fitted, validation = (len(task.parts[split]) for split in ("train", "validation"))
             held = course.presentations * validation // (fitted + validation)
         first = replace(course, presentations=course.presentations - held)
@@ -121,7 +122,7 @@ class Resonator(CompiledModel):
 
     def _learn(self, course: Course, ridge: Ridge, gram: np.ndarray, cross: np.ndarray) -> None:
         """Add a course's episodes to the sums of both regressions, and solve them."""
-        for chunk in course.batches(ROWS):
+        for chunk in chain.from_iterable(course.rounds(ROWS)):
             for top in range(0, len(chunk), 4 * ROWS):
                 batch = chunk[top : top + 4 * ROWS]
                 counts = np.zeros((len(batch), *self._levels.shape), np.float32)

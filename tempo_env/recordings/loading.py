@@ -67,11 +67,6 @@ def load_recordings(
                 f"training data, {names!r:.200}"
             )
     folds = _folds(learnt, generator)
-    if folds.max() < 0:
-        raise ValueError(
-            f"{learnt.source} has too few distinct series to hold any out for validation; "
-            "some class needs two for training, and one more if there is no test file"
-        )
     data = Corpus(learnt, folds, tested, names, Units.of(learnt), augment)
     return RecordedTask(data).with_conditions(**conditions)
 

@@ -11,7 +11,7 @@ from tempo_env.checks import one_of
 from tempo_env.conditions import Conditions, for_fit
 from tempo_env.recordings.series import Recordings
 from tempo_env.shapes import Shape, Wall
-from tempo_env.task import Task
+from tempo_env.task import MAX_PADDING, Task
 from tempo_env.world import SENSOR_RANGE
 
 AS_RECORDED = {"steps": None, "phase": 0, "sensor_noise": 0, "translation_noise": 0}
@@ -57,6 +57,10 @@ class RecordedTask(Task):
     Training draws series at random, under the augmentation. Validation and test take each once, as
     recorded, in an order that mixes the labels and starts where the seed says.
     A condition that is given applies to all three.
+
+    Attributes:
+        holds_out: False if no class has a series to spare. Validation then replays the training
+            series, so its scores say how well a model fits them and not how well it generalises.
     """
 
     recorded = True
@@ -64,9 +68,13 @@ class RecordedTask(Task):
     def __init__(self, data: Corpus, fold: int = 0, *, swapped: bool = False) -> None:
         self._data, self._label_names, self.units = data, tuple(data.label_names), data.units
         held = data.folds == fold
+        self.holds_out = bool(held.any())
+        trained, validated = (~held, held) if self.holds_out else (~held, ~held)
+        if swapped:
+            trained, validated = validated, trained
         parts = {
-            "train": data.learnt.part(np.flatnonzero(held == swapped).tolist()),
-            "validation": data.learnt.part(np.flatnonzero(held != swapped).tolist()),
+            "train": data.learnt.part(np.flatnonzero(trained).tolist()),
+            "validation": data.learnt.part(np.flatnonzero(validated).tolist()),
             "test": data.tested,
         }
         number = {name: i for i, name in enumerate(data.label_names)}
@@ -133,6 +141,18 @@ class RecordedTask(Task):
         return self.conditions.steps or tuple(self.derived["laps"])
 
     @property
+    def usual_length(self) -> int:
+        if self.conditions.steps or self.conditions.budget:
+            return self.longest
+        if "mean length" not in self.derived:
+            lengths = np.array([len(series) for series in self.parts[self._split].series])
+            _, classes, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
+            as_drawn = np.average(lengths, weights=1 / counts[classes])  # classes are drawn evenly
+            self.derived["mean length"] = lengths.mean() if self.replayed else as_drawn
+        allowed = int(MAX_PADDING * self.derived["mean length"]) * self.conditions.presentations
+        return min(self.longest, allowed)
+
+    @property
     def shapes(self) -> tuple[Shape, ...]:
         if "shapes" not in self.derived:
             self.derived["shapes"] = tuple(map(self._wall, self.parts[self._split].series))
@@ -170,14 +190,18 @@ class RecordedTask(Task):
     def _count(self) -> dict[str, int]:
         learnt = set(self.marks("train", "validation"))
         readings = np.concatenate([self.units.readings(s) for s in self.parts["test"].series])
-        return {f"{split} series": len(part) for split, part in self.parts.items()} | {
+        return {
+            "train series": len(self.parts["train"]),
+            "validation series": len(self.parts["validation"]) if self.holds_out else 0,
+            "test series": len(self.parts["test"]),
             "test series also in the training data": sum(m in learnt for m in self.marks("test")),
             "missing values": sum(
-                int(np.isnan(s).sum()) for p in self.parts.values() for s in p.series
+                int(np.isnan(s).sum()) for s in self._data.learnt.series + self._data.tested.series
             ),
             "test values beyond the sensor's range": int(np.sum((readings < 0) | (readings > 1))),
         }
 
     def __repr__(self) -> str:
-        counts = ", ".join(f"{len(part)} {split}" for split, part in self.parts.items())
+        splits = self.parts if self.holds_out else ("train", "test")
+        counts = ", ".join(f"{len(self.parts[split])} {split}" for split in splits)
         return f"<Task of recordings ({counts}) labelled {list(self.label_names)}>"

@@ -1,6 +1,6 @@
 """What every way of training is given: a budget of episodes, validation and a progress report."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tempo_env.metrics import Scores, Tally
-from tempo_env.sampling import Batch, Stream
+from tempo_env.sampling import Batch, Stream, openings
 from tempo_env.task import Task
 
 OBJECTIVES = {"both": (1.0, 1.0), "prediction": (1.0, 0.0), "category": (0.0, 1.0)}
@@ -48,15 +48,28 @@ class Course:
         return np.random.default_rng(self.seed)
 
     def preview(self) -> Batch:
-        """The first training episodes, to take scales from."""
-        return Stream(self.task, self.seed).take(min(self.episodes, self._sample_size))
+        """The first training episodes, to take scales from. An unusually long one is cut short."""
+        pieces = Stream(self.task, self.seed).pieces(min(self.episodes, self._sample_size))
+        return openings(pieces, self.task.usual_length)
 
     def batches(self, multiple: int = 1) -> Iterator[Batch]:
         """The training episodes, in chunks of a `multiple` of episodes that fit in cache."""
-        size = min(2**17, self.episodes * self.task.longest // CHECKS)
-        for batch in Stream(self.task, self.seed).chunks(self.episodes, multiple, size):
+        for batch in Stream(self.task, self.seed).chunks(
+            self.episodes, multiple, self._chunk_steps
+        ):
             self.spend(len(batch))
             yield batch
+
+    def rounds(self, multiple: int = 1) -> Iterator[list[Batch]]:
+        """The same episodes, a `multiple` of them at a time, each time in `Stream.pieces`."""
+        stream = Stream(self.task, self.seed)
+        for count in stream.chunk_sizes(self.episodes, multiple, self._chunk_steps):
+            self.spend(count)
+            yield list(stream.pieces(count))
+
+    @property
+    def _chunk_steps(self) -> int:
+        return min(2**17, self.episodes * self.task.usual_length // CHECKS)
 
     def spend(self, episodes: int) -> None:
         self.done += episodes
@@ -70,12 +83,16 @@ class Course:
 
     def validate(self, run: Runner) -> Scores:
         """Score a model on the validation episodes, and add that to the learning curve."""
-        batch = self.validation
-        return self.note(batch, run(batch.readings[:, :-1], batch.lengths))
+        return self.note(
+            (batch, run(batch.readings[:, :-1], batch.lengths)) for batch in self.validation
+        )
 
-    def note(self, batch: Batch, actions: np.ndarray) -> Scores:
-        """The same, for validation episodes that have been played already."""
-        scores = Tally(self.task.for_split("validation")).add(batch, actions).scores()
+    def note(self, played: Iterable[tuple[Batch, np.ndarray]]) -> Scores:
+        """The same, for validation batches with the actions that were given in them."""
+        tally = Tally(self.task.for_split("validation"))
+        for batch, actions in played:
+            tally.add(batch, actions)
+        scores = tally.scores()
         point = {name: getattr(scores, name) for name in ("mse", "step_accuracy", "final_accuracy")}
         self.history.append(
             {"presentations": self.done * self.task.conditions.presentations} | point
@@ -84,10 +101,11 @@ class Course:
 
     @property
     def _sample_size(self) -> int:
-        return min(VALIDATION_EPISODES, max(4, VALIDATION_STEPS // self.task.longest))
+        return min(VALIDATION_EPISODES, max(4, VALIDATION_STEPS // self.task.usual_length))
 
     @cached_property
-    def validation(self) -> Batch:
+    def validation(self) -> list[Batch]:
+        """The validation episodes, in order."""
         shown = self.task.for_split("validation")
         count = len(shown.shapes) if shown.replayed else self._sample_size
-        return Stream(self.task, self.seed, "validation").take(count)
+        return list(Stream(self.task, self.seed, "validation").pieces(count))

@@ -154,12 +154,14 @@ class OnlineLearner:
             values = np.concatenate([network.sums.ravel(), network.readout.ravel()])
             self._rows[: len(values), lane] = values
 
-    def learn(self, batches: Sequence[Batch]) -> None:
-        """Give each network its batch of episodes, and update its weights in place."""
+    def learn(self, lessons: Sequence[Sequence[Batch]]) -> None:
+        """Give each network its own batches of episodes, and update its weights in place."""
         lengths = np.zeros(LANES, np.int64)
-        lengths[: len(batches)] = [batch.lengths.sum() for batch in batches]
+        lengths[: len(lessons)] = [sum(b.lengths.sum() for b in lesson) for lesson in lessons]
         steps = np.empty((lengths.sum(), FIELDS), np.float32)
-        for batch, own in zip(batches, np.split(steps, lengths.cumsum()), strict=False):
+        batches = [batch for lesson in lessons for batch in lesson]
+        ends = np.cumsum([batch.lengths.sum() for batch in batches])
+        for batch, own in zip(batches, np.split(steps, ends[:-1]), strict=True):
             _flatten(batch.readings, batch.labels, batch.lengths, own)
             if batch.scored is not None:
                 own[~batch.scored[batch.labels >= 0], TARGET] = NO_TARGET
