@@ -220,7 +220,7 @@ class Outside(TorchModel):
             for module in (self.module, twin):
                 with seeded(0):
                     outputs.append(module(inputs))
-        if not torch.allclose(*outputs, atol=1e-5, equal_nan=True):
+        if not torch.allclose(outputs[0], outputs[1], atol=1e-5, equal_nan=True):
             raise ValueError(
                 f"{self.module_class.__name__} draws constants from NumPy or random, and a model "
                 "file of format 1 does not hold them; train the model again, or seed those draws "
