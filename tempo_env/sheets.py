@@ -3,8 +3,8 @@
 import csv
 import re
 import warnings
-from collections.abc import Collection
-from itertools import islice
+from collections.abc import Collection, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import pandas as pd
 from tempo_env.text import Text
 
 MAX_CELLS = 400_000_000
+_CELLS_AT_ONCE = 2**16  # of uneven rows, which are held as strings until they are converted
 HEAD = 40  # lines from which the separators and the header are read
 _BLANK = ["", "?", "NaN", "nan"]  # missing even as a label
 MISSING = [*_BLANK, "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
@@ -71,12 +72,55 @@ class Sheet:
         points = any("." in cell for _, cell in numbers)
         return "," if commas or (self._separator == ";" and not points) else "."
 
-    def ragged_body(self, first_line: int, texts: Collection[int]) -> pd.DataFrame:
-        """`body`, padded to the widest row. That is mostly in the head, which saves a pass."""
+    def rows(
+        self, first_line: int, texts: Sequence[int]
+    ) -> tuple[pd.DataFrame, np.ndarray | list[np.ndarray]]:
+        """Rows of any lengths: the columns in `texts` by line number, and each row's numbers.
+
+        A row may end in NaN that pads it. The widest row is mostly in the head, which saves a pass.
+        """
         try:
-            return self.body(first_line, max(len(cells) for _, cells in self.head), texts)
+            return self._rows(first_line, max(len(cells) for _, cells in self.head), texts)
         except _Unparsed:
-            return self.body(first_line, self._widest(), texts)
+            return self._rows(first_line, self._widest(), texts)
+
+    def _rows(
+        self, first_line: int, width: int, texts: Sequence[int]
+    ) -> tuple[pd.DataFrame, np.ndarray | list[np.ndarray]]:
+        if width * self._text.lines > self._text.size:  # most of a table would be padding
+            return self._uneven_rows(first_line, texts)
+        table = self.body(first_line, width, texts)
+        return table[list(texts)], as_rows(table.drop(columns=list(texts)))
+
+    def _uneven_rows(
+        self, first_line: int, texts: Sequence[int]
+    ) -> tuple[pd.DataFrame, list[np.ndarray]]:
+        """Read row by row, which is slower for each value than a table is but needs no padding."""
+        written: dict[int, list[str]] = {}
+        rows: list[np.ndarray] = []
+        waiting: dict[int, list[str]] = {}
+        count = 0
+        with self._text.open() as file:
+            for line, text in islice(enumerate(file, 1), first_line - 1, None):
+                cells = self._cells(text.decode().rstrip("\r\n"))
+                cells += [""] * (max(texts, default=0) + 1 - len(cells))
+                if all(cell in _BLANK for cell in cells):
+                    continue
+                written[line] = ["" if cells[i] in _BLANK else cells[i] for i in texts]
+                waiting[line] = [cell for i, cell in enumerate(cells) if i not in texts]
+                count += len(cells)
+                if count > _CELLS_AT_ONCE:
+                    rows += self._rows_of_numbers(waiting)
+                    waiting, count = {}, 0
+        rows += self._rows_of_numbers(waiting) if waiting else []
+        table = pd.DataFrame(list(written.values()), list(written), list(texts), dtype=object)
+        return pd.DataFrame({i: _stripped(table[i]) for i in texts}, table.index), rows
+
+    def _rows_of_numbers(self, cells_by_line: dict[int, list[str]]) -> list[np.ndarray]:
+        counts = [len(cells) for cells in cells_by_line.values()]
+        lines = np.repeat(list(cells_by_line), counts)
+        column = pd.Series(list(chain.from_iterable(cells_by_line.values())), lines, dtype=object)
+        return np.split(self._numbers(column).to_numpy(), np.cumsum(counts)[:-1])
 
     def _widest(self) -> int:
         """At least as many cells as any row has."""
@@ -137,9 +181,11 @@ class Sheet:
         numbers = pd.to_numeric(texts, errors="coerce").astype(float)
         bad = numbers.isna() & texts.notna() & ~texts.isin(MISSING)
         if bad.any():
-            line = bad.idxmax()
+            place = bad.argmax()
             mark = " with a decimal comma" if self._decimal == "," else ""
-            raise self.fault(line, f"{column[line]!r:.40} is not a number{mark}")
+            raise self.fault(
+                column.index[place], f"{column.iloc[place]!r:.40} is not a number{mark}"
+            )
         return numbers
 
 

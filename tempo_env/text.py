@@ -55,13 +55,14 @@ class Text:
             self._survey()
 
     def _survey(self) -> bool:
-        """Count the lines and look for spaces, unless the file turns out to need converting."""
-        self.lines, self.has_spaces = 0, False
+        """Count the lines and bytes and look for spaces, unless the file needs converting."""
+        self.lines, self.size, self.has_spaces = 0, 0, False
         for block in _blocks(self.open()):
             codes = np.frombuffer(block, np.int8)
             if self._content is None and (codes.min() <= 0 or _has_lone_return(block)):
                 return False
             self.lines += int(np.count_nonzero(codes == 10))
+            self.size += len(block)
             self.has_spaces = self.has_spaces or b" " in block
         return True
 

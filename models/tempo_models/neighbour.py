@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tempo_env.checks import fits_in_memory
 from tempo_env.compiled import inline, kernel
@@ -14,6 +15,7 @@ from tempo_models.model import Model, Tensors
 from tempo_models.training.course import Course
 
 MOST_DRAWN = 2000  # episodes kept of a task that is not recorded
+ROWS = 64  # episodes whose distances are held at a time
 
 
 @inline
@@ -116,6 +118,17 @@ class NearestNeighbour(Model):
         series = self._kept, self._labels, self._tails, self._tail_ends
         _follow(*series, readings.copy(), lengths, state, actions)
         return actions, state
+
+    def run(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
+        """As `Model.run`, a few episodes at a time, since each has a distance to every series."""
+        readings, lengths = self._sequences(readings, lengths)
+        blocks = (slice(top, top + ROWS) for top in range(0, len(readings), ROWS))
+        return np.concatenate(
+            [
+                self._advance(readings[rows], None, None if lengths is None else lengths[rows])[0]
+                for rows in blocks
+            ]
+        )
 
     def _tensors(self) -> Tensors:
         tails = {"tails": self._tails, "tail_ends": self._tail_ends} if len(self._tails) else {}

@@ -1,8 +1,11 @@
 """What a model records of the task that it was fitted on, and what that means for other tasks."""
 
+from statistics import median_low
 from typing import Any
 
-from tempo_env.conditions import PER_EPISODE
+from tempo_env.conditions import NAMES, PER_EPISODE, Conditions
+from tempo_env.recordings.first_column import Expected
+from tempo_env.recordings.spikes import Limits
 from tempo_env.recordings.task import RecordedTask, Units
 from tempo_env.registry import TaskLike, get_task
 from tempo_env.task import Task
@@ -21,6 +24,12 @@ def describe(task: Task, env: TaskLike, conditions: dict[str, Any]) -> Learnt:
     learnt["conditions"].pop(PER_EPISODE, None)
     if isinstance(task, RecordedTask):
         learnt["units"] = task.units._asdict()
+        learnt["limits"] = task.limits._asdict()
+        expected = task.expected()
+        learnt["layout"] = {
+            "length": expected.length,
+            "starts_like_label": expected.starts_like_label,
+        }
         learnt["series"] = task.marks("train", "validation")
     return learnt
 
@@ -34,10 +43,37 @@ def rebuild(learnt: Learnt) -> Task:
     return task
 
 
+def scaling_of(learnt: Learnt) -> tuple[Units, Limits]:
+    """How the training's recordings became readings. A file of format 1 has no limits."""
+    return Units(**learnt["units"]), Limits(**learnt.get("limits", {}))
+
+
+def expected_series(learnt: Learnt) -> Expected:
+    """What the training's recordings say about how to read a file of new ones."""
+    return Expected(learnt["label_names"], **learnt.get("layout", {}))
+
+
+def typical_conditions(learnt: Learnt) -> dict[str, Any]:
+    """The conditions of the training with nothing left to chance, for one presentation.
+
+    There is no noise. The phase is the earliest, and any other range or choice is at its middle.
+    """
+    trained = Conditions().updated({k: v for k, v in learnt["conditions"].items() if k in NAMES})
+    return trained.as_json() | {
+        "steps": median_low(trained.steps) if trained.steps else None,
+        "phase": trained.phase[0] if trained.phase else 0,
+        "scale": sum(trained.scale) / 2,
+        "distance": sum(trained.distance) / 2,
+        "sensor_noise": 0,
+        "translation_noise": 0,
+        "presentations": 1,
+    }
+
+
 def with_its_scaling(learnt: Learnt, seed: int, task: Task) -> Task:
     """Recordings in the units of the training, with the validation series that it left out."""
     if isinstance(task, RecordedTask) and "units" in learnt:
-        return task.in_units(Units(**learnt["units"])).for_seed(seed)
+        return task.in_units(*scaling_of(learnt)).for_seed(seed)
     return task
 
 

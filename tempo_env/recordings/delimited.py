@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from tempo_env.recordings.first_column import Expected, holds_labels
 from tempo_env.recordings.series import Recordings, label_text
-from tempo_env.sheets import MISSING, Sheet, as_rows, is_number
+from tempo_env.sheets import MISSING, Sheet, is_number
 
 ROLES = {
     "series": ("series", "series_id", "series id", "id", "name"),
@@ -23,14 +23,16 @@ _SUMMARIES = ("total", "sum", "mean", "average")
 _TITLE_LINES = 10
 
 
-def read_delimited(path: Path, known: Collection[str] | None = None) -> Recordings:
-    """With a model's `known` labels, the file may have no labels of its own."""
+def read_delimited(path: Path, expected: Expected | None = None) -> Recordings:
+    """With what a model has `expected` of it, the file may have no labels of its own."""
     sheet = Sheet(path)
     header, rows = _split(sheet)
     if header is None:
-        roles = _roles_without_header(sheet, rows, known)
+        roles = _roles_without_header(sheet, rows, expected)
     else:
-        roles = _roles(sheet, *header, needs_label=known is None)
+        roles = _roles(sheet, *header, needs_label=expected is None)
+    if header is None and not roles and expected and expected.labelled is None:
+        return _wide_of_numbers(sheet, rows[0][0], expected)
     width = len(rows[0][1] if header is None else header[1])
     if "value" in roles:
         return _long(sheet, rows[0][0], width, roles, [] if header is None else header[1])
@@ -109,11 +111,18 @@ def _check_steps(sheet: Sheet, line: int, names: list[str]) -> None:
 
 
 def _roles_without_header(
-    sheet: Sheet, rows: list[tuple[int, list[str]]], known: Collection[str] | None
+    sheet: Sheet, rows: list[tuple[int, list[str]]], expected: Expected | None
 ) -> dict[str, int]:
+    """No roles are returned if the first column holds numbers that may be samples."""
     (line, first), table = rows[0], [cells for _, cells in rows]
     starts = Counter(cells[0] for cells in table)
-    if len(first) <= 4 and len(starts) < len(table) and all(len(c) == len(first) for c in table):
+    told = expected is not None and expected.labelled is not None
+    if (
+        not told
+        and len(first) <= 4
+        and len(starts) < len(table)
+        and all(len(c) == len(first) for c in table)
+    ):
         steady = [
             i for i in range(1, len(first)) if len({(c[0], c[i]) for c in table}) == len(starts)
         ]
@@ -126,27 +135,37 @@ def _roles_without_header(
     counting = [[str(i + one) for i in range(len(first) - 1)] for one in (0, 1)]
     if first[1:] in counting and starts[first[0]] == 1 and len(starts) < len(table):
         raise sheet.fault(line, "this may be a header or a series; name the first column label")
-    if known is None:
+    if expected is None or expected.labelled:
         return {"label": 0}
     if not all(is_number(cell) or cell in MISSING for cell in starts):
-        return {"label" if all(label_text(cell) in known for cell in starts) else "series": 0}
+        known = not told and all(label_text(cell) in expected.labels for cell in starts)
+        return {"label" if known else "series": 0}
     if first == [str(i) for i in range(len(first))]:
         raise sheet.fault(line, "this may be a header or a series; name the columns, as in v1,v2")
-    if not all(label_text(cell) in known for cell in starts):
-        return {}
-    if all(
-        label_text(cell).lstrip("-").isdigit()
-        for cells in table
-        for cell in cells
-        if is_number(cell)
-    ):
-        raise sheet.fault(line, "the first column may hold labels or values; add a header")
-    return {"label": 0}
+    return {}
+
+
+def _wide_of_numbers(sheet: Sheet, first_line: int, expected: Expected) -> Recordings:
+    """A table without a header, whose first column may hold labels or the first samples."""
+    unlabelled = _wide(sheet, first_line, {})
+    labelled = holds_labels(unlabelled.series, expected)
+    if labelled is None:
+        raise sheet.fault(
+            first_line,
+            "the first column may hold labels or the first samples; give --labelled or "
+            "--unlabelled (labelled=True or False in Python), or add a header such as "
+            "label,v1,v2 or id,v1,v2 or v1,v2,v3",
+        )
+    if not labelled:
+        return unlabelled
+    names = expected.numeric_labels
+    labels = [names[row[0]] for row in unlabelled.series]
+    series = [row[1:] for row in unlabelled.series]
+    return Recordings.checked(series, labels, str(sheet.path), lambda i: f"series {i + 1}")
 
 
 def _wide(sheet: Sheet, first_line: int, roles: dict[str, int]) -> Recordings:
-    table = sheet.ragged_body(first_line, roles.values())
-    values = as_rows(table.drop(columns=list(roles.values())))
+    table, values = sheet.rows(first_line, list(roles.values()))
     labels, names = (table[roles[r]].tolist() if r in roles else None for r in ("label", "series"))
     last = [cells[-1] for cells in (labels, names) if cells and cells.count(cells[-1]) == 1]
     if any(cell.lower() in _SUMMARIES for cell in last):

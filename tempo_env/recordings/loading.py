@@ -2,14 +2,16 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tempo_env.recordings.delimited import read_delimited
+from tempo_env.recordings.first_column import Expected
 from tempo_env.recordings.series import Recordings
+from tempo_env.recordings.spikes import signal_range
 from tempo_env.recordings.task import Corpus, RecordedTask, Units
 from tempo_env.recordings.ts import read_ts
 from tempo_env.sheets import is_number
@@ -19,11 +21,18 @@ TEST_SHARE = 0.25
 FOLDS = 5
 
 
-def read_recordings(source: Any, known: Collection[str] | None = None) -> Recordings:
-    """A file's series, or those of a pair (values, labels). With `known`, labels are optional."""
+def read_recordings(source: Any, expected: Expected | None = None) -> Recordings:
+    """A file's series, or a pair's (values, labels). With `expected`, labels are optional."""
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        return read_ts(path) if path.suffix.lower() == ".ts" else read_delimited(path, known)
+        found = read_ts(path) if path.suffix.lower() == ".ts" else read_delimited(path, expected)
+        if expected and expected.labelled is (found.labels is None):
+            holds = "no labels" if found.labels is None else "labels"
+            raise ValueError(
+                f"{path} has {holds} according to its header; leave out --labelled and "
+                "--unlabelled (labelled= in Python)"
+            )
+        return found
     if not isinstance(source, tuple) or len(source) != 2:
         raise ValueError(
             f"recordings must be a file or a pair (values, labels), got {source!r:.60}"
@@ -39,7 +48,7 @@ def load_recordings(
     Args:
         train: A `.ts`, `.tsv`, `.txt` or `.csv` file, or a pair (values, labels). It alone sets the
             scaling and the labels' numbers. A fifth of it is held out for validation:
-            another fifth for each training seed.
+            another fifth for each training seed. A class's only series is never held out.
         test: Likewise. Without it, a quarter of each class in `train` is set aside first.
         seed: Which series are held out.
         augment: Whether training adds noise and variation to the series.
@@ -67,7 +76,10 @@ def load_recordings(
                 f"training data, {names!r:.200}"
             )
     folds = _folds(learnt, generator)
-    data = Corpus(learnt, folds, tested, names, Units.of(learnt), augment)
+    low, high, limits = signal_range(learnt)
+    data = Corpus(
+        learnt, folds, tested, names, Units(low + 0.0, high - low or 1.0), limits, augment
+    )
     return RecordedTask(data).with_conditions(**conditions)
 
 

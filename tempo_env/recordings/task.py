@@ -3,13 +3,16 @@
 import copy
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tempo_env.checks import one_of
 from tempo_env.conditions import Conditions, for_fit
+from tempo_env.recordings.first_column import Expected
 from tempo_env.recordings.series import Recordings
+from tempo_env.recordings.spikes import Limits
 from tempo_env.shapes import Shape, Wall
 from tempo_env.task import MAX_PADDING, Task
 from tempo_env.world import SENSOR_RANGE
@@ -24,15 +27,11 @@ class Units(NamedTuple):
     low: float
     span: float
 
-    @classmethod
-    def of(cls, recordings: Recordings) -> Self:
-        low, high = float(recordings.ranges.min()) + 0.0, float(recordings.ranges.max())
-        return cls(low, high - low or 1.0)
-
     @property
     def per_reading(self) -> float:
         return 2 * self.span
 
+    @np.errstate(over="ignore")
     def readings(self, values: np.ndarray) -> np.ndarray:
         """Not yet held to [0, 1]. A missing value reads as the last one before it, or the first."""
         known = ~np.isnan(values)
@@ -48,6 +47,7 @@ class Corpus(NamedTuple):
     tested: Recordings
     label_names: list[str]
     units: Units
+    limits: Limits
     augment: bool
 
 
@@ -67,7 +67,7 @@ class RecordedTask(Task):
 
     def __init__(self, data: Corpus, fold: int = 0, *, swapped: bool = False) -> None:
         self._data, self._label_names, self.units = data, tuple(data.label_names), data.units
-        held = data.folds == fold
+        self.limits, held = data.limits, data.folds == fold
         self.holds_out = bool(held.any())
         trained, validated = (~held, held) if self.holds_out else (~held, ~held)
         if swapped:
@@ -86,28 +86,43 @@ class RecordedTask(Task):
         }
         self._derived: dict[str, dict[str, Any]] = {split: {} for split in parts}
         self._given: dict[str, Any] = {}
-        self._fold, self._siblings = fold, {(fold, swapped, data.units): copy.copy(self)}
+        self._fold, self._siblings = (
+            fold,
+            {(fold, swapped, data.units, data.limits): copy.copy(self)},
+        )
         self._show("train", {})
 
-    def _sibling(self, fold: int, swapped: bool, units: Units) -> "RecordedTask":
-        if (fold, swapped, units) not in self._siblings:
-            data = self._data._replace(units=units)
-            self._siblings[fold, swapped, units] = RecordedTask(data, fold, swapped=swapped)
-        sibling = copy.copy(self._siblings[fold, swapped, units])
+    @classmethod
+    def of_new_series(
+        cls, recordings: Recordings, label_names: list[str], units: Units, limits: Limits
+    ) -> Self:
+        """A task whose test shapes are these series, in order. Their labels mean nothing."""
+        series = replace(recordings, labels=label_names[:1] * len(recordings))
+        never_held = np.full(len(series), -1)
+        return cls(Corpus(series, never_held, series, label_names, units, limits, augment=False))
+
+    def _sibling(self, fold: int, swapped: bool, units: Units, limits: Limits) -> "RecordedTask":
+        key = fold, swapped, units, limits
+        if key not in self._siblings:
+            data = self._data._replace(units=units, limits=limits)
+            self._siblings[key] = RecordedTask(data, fold, swapped=swapped)
+        sibling = copy.copy(self._siblings[key])
         sibling._fold, sibling._siblings, sibling._given = fold, self._siblings, self._given
         sibling._show("train", {})
         return sibling
 
     def for_seed(self, seed: int) -> "RecordedTask":
         """Each seed validates on the next fold, so five seeds make a cross-validation."""
-        return self._sibling(seed % (1 + max(0, self._data.folds.max())), False, self.units)
+        fold = seed % (1 + max(0, self._data.folds.max()))
+        return self._sibling(fold, False, self.units, self.limits)
 
-    def in_units(self, units: Units) -> "RecordedTask":
-        return self._sibling(self._fold, False, units)
+    def in_units(self, units: Units, limits: Limits) -> "RecordedTask":
+        """The same series in another scaling, such as the one that a model was trained in."""
+        return self._sibling(self._fold, False, units, limits)
 
     def swapped(self) -> "RecordedTask":
         """The task whose training series are this one's validation series, and the reverse."""
-        return self._sibling(self._fold, True, self.units)
+        return self._sibling(self._fold, True, self.units, self.limits)
 
     def _show(self, split: str, usual: Mapping[str, Any]) -> None:
         self._split, self.derived, self.replayed = split, self._derived[split], split != "train"
@@ -159,6 +174,7 @@ class RecordedTask(Task):
         return self.derived["shapes"]
 
     def _wall(self, values: np.ndarray) -> Wall:
+        values = self.limits.cleaned(values)
         heights = SENSOR_RANGE * (1 - self.units.readings(values).clip(0, 1))
         wall = Wall(np.column_stack([np.arange(len(values) + 1), np.append(heights, heights[-1])]))
         wall.samples, wall.missing = len(values), np.isnan(values)
@@ -169,9 +185,11 @@ class RecordedTask(Task):
     def digest(self) -> str:
         derived = self._derived["train"]
         if "digest" not in derived:
-            learnt, folds, tested, _, units, augment = self._data
+            learnt, folds, tested, _, units, _, augment = self._data
             content = [(part.labels, part.fingerprints) for part in (learnt, tested)]
             described = repr((content, folds.tolist(), units, augment and AUGMENTATION))
+            if faults := self._count_faults():  # they are not scored, so they change the test
+                described += f" less {faults} faults"
             derived["digest"] = hashlib.sha256(described.encode()).hexdigest()[:16]
         given = sorted(set(self._given) & set(AUGMENTATION))  # these switch an augmentation off
         return "+".join([derived["digest"], *given])
@@ -179,6 +197,10 @@ class RecordedTask(Task):
     def marks(self, *splits: str) -> list[str]:
         """A fingerprint of each series in these splits."""
         return [mark.hex() for split in splits for mark in self.parts[split].fingerprints]
+
+    def expected(self) -> Expected:
+        """What the training file says about how to read files of new series."""
+        return Expected.after(self._data.learnt, self.label_names)
 
     def facts(self) -> dict[str, int]:
         """Counts that a reader of the results should know."""
@@ -189,7 +211,8 @@ class RecordedTask(Task):
 
     def _count(self) -> dict[str, int]:
         learnt = set(self.marks("train", "validation"))
-        readings = np.concatenate([self.units.readings(s) for s in self.parts["test"].series])
+        tested = map(self.limits.cleaned, self.parts["test"].series)
+        readings = np.concatenate([self.units.readings(values) for values in tested])
         return {
             "train series": len(self.parts["train"]),
             "validation series": len(self.parts["validation"]) if self.holds_out else 0,
@@ -198,8 +221,17 @@ class RecordedTask(Task):
             "missing values": sum(
                 int(np.isnan(s).sum()) for s in self._data.learnt.series + self._data.tested.series
             ),
+            "sentinels and stray spikes read as missing": self._count_faults(),
             "test values beyond the sensor's range": int(np.sum((readings < 0) | (readings > 1))),
         }
+
+    def _count_faults(self) -> int:
+        count = 0
+        for part in (self._data.learnt, self._data.tested):
+            lows, highs = part.ranges.T
+            for i in np.flatnonzero((lows < self.limits.floor) | (highs > self.limits.ceiling)):
+                count += int(self.limits.faults(part.series[i]).sum())
+        return count
 
     def __repr__(self) -> str:
         splits = self.parts if self.holds_out else ("train", "test")

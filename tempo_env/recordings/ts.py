@@ -3,43 +3,75 @@
 import re
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from tempo_env.recordings.series import Recordings
-from tempo_env.sheets import Sheet, as_rows
+from tempo_env.sheets import Sheet, is_number
 from tempo_env.text import read_utf8
 
-_STAMPED = re.compile(r"\([^()]*,([^(),]*)\)")
+_STAMPED = re.compile(r"\(([^()]*),([^(),]*)\)")
 
 
 def read_ts(path: Path) -> Recordings:
+    """The series of a `.ts` file, with their labels if it has any."""
     lines = [line.strip() for line in read_utf8(path).decode().split("\n")]
     settings, start = _settings(path, lines)
-    labelled = settings.get("classlabel") != "false"
     numbers, labels, rows = [], [], list[str]()
     for number, line in enumerate(lines[start:], start + 1):
         if line and not line.startswith(("#", "%")):
-            if settings.get("timestamps") == "true":
-                line = _STAMPED.sub(r"\1", line)
-            values, *rest = line.split(":")
-            if len(rest) != labelled:
-                cause = (
-                    "Tempo reads one channel, and this has several"
-                    if rest
-                    else "the label is missing"
-                )
-                raise ValueError(f"{path}, line {number}: {cause}")
+            try:
+                values, label = _values_and_label(line, settings)
+            except ValueError as error:
+                raise ValueError(f"{path}, line {number}: {error}") from None
             numbers.append(number)
-            labels += rest
+            labels.append(label)
             rows += [""] * (number - 1 - len(rows)) + [f"-,{values}"]  # keeps its line number
     if not numbers:
         raise ValueError(f"{path} holds no series after @data")
-    sheet = Sheet(path, "\n".join(rows).encode())
-    table = sheet.ragged_body(numbers[0], [0]).drop(columns=0)
+    _, series = Sheet(path, "\n".join(rows).encode()).rows(numbers[0], [0])
     return Recordings.checked(
-        as_rows(table),
-        labels if labelled else None,
-        str(path),
-        lambda i: f"line {numbers[i]}",
+        series, labels if any(labels) else None, str(path), lambda i: f"line {numbers[i]}"
     )
+
+
+def _values_and_label(line: str, settings: dict[str, str]) -> tuple[str, str]:
+    """A line's values in order of time, and its label or "".
+
+    aeon ends each channel with a colon, whether or not a label follows.
+    """
+    stamps = []
+    if settings.get("timestamps") == "true":
+        stamps = [stamp.strip(" \"'") for stamp, _ in _STAMPED.findall(line)]
+        line = _STAMPED.sub(r"\2", line)
+    values, _, label = line.partition(":")
+    declared = settings.get("classlabel", settings.get("targetlabel"))
+    if ":" in label or (label and declared == "false") or (declared is None and "," in label):
+        raise ValueError("Tempo reads one channel, and this has several")
+    if stamps:
+        cells = values.split(",")
+        if len(cells) != len(stamps):
+            raise ValueError("each value needs a timestamp, as in (0,1.5),(1,2.5)")
+        values = ",".join(cells[i] for i in _order_in_time(stamps))
+    return values, label.strip()
+
+
+def _order_in_time(stamps: list[str]) -> np.ndarray:
+    """The order of timestamps that are all numbers, all ISO dates or all durations."""
+    if is_number(stamps[0]):
+        times = pd.Index(pd.to_numeric(stamps, errors="coerce"))
+    elif re.match(r"\d{4}-", stamps[0]):
+        times = pd.to_datetime(stamps, format="ISO8601", utc=True, errors="coerce")
+    else:
+        times = pd.to_timedelta(stamps, errors="coerce")
+    if times.hasnans:
+        raise ValueError(
+            "the timestamps must be all numbers, all ISO dates or all durations, but one is "
+            f"{stamps[times.isna().argmax()]!r}"
+        )
+    if times.has_duplicates:
+        raise ValueError(f"the series has the time {stamps[times.duplicated().argmax()]} twice")
+    return times.argsort()
 
 
 def _settings(path: Path, lines: list[str]) -> tuple[dict[str, str], int]:

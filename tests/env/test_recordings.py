@@ -38,6 +38,12 @@ FILES = {
     + "".join(sorted(LONG.splitlines(True), key=lambda s: -int(s[5]))),
     "aeon.ts": "# a comment\n@problemName x\n@classLabel true a b\n@data\n"
     "1.5,-2,?,4:a\n0.25,1,2:b\n\n7,8.5,9,10:a\n",
+    "numbers.ts": "@timestamps true\n@classLabel true a b\n@data\n"
+    "(10,4),(2,-2),(1,1.5),(9.5,?):a\n(-1,0.25),(0,1),(1,2):b\n(3,10),(2,9),(1,8.5),(0,7):a\n",
+    "dates.ts": "@timeStamps True\n@classLabel true a b\n@data\n"
+    "(2020-01-02,-2),(2020-01-01 23:59:00,1.5),(2020-02-01,4),(2020-01-03,?):a\n"
+    "(2020-01-01T09:30Z,1),(2020-01-01T10:00+01:00,0.25),(2020-01-01T11:00Z,2):b\n"
+    "(10 days 00:00:00,10),(0 days 00:00:01,7),(2 days 00:00:00,9),(0 days 01:00:00,8.5):a\n",
 }
 
 
@@ -75,12 +81,28 @@ def test_each_format_gives_the_same_series(name, tmp_path):
         ("a.ts", "@univariate false\n@data\n1,2:3,4:a\n", "line 1: it is multivariate"),
         ("a.ts", "@data\n1,2:3,4:a\n", "line 2: .*one channel"),
         ("a.ts", "@targetLabel true\n@data\n1,2:0.5\n", "regression"),
+        ("a.ts", "@classLabel false\n@data\n1,2:3,4:\n", "line 3: .*one channel"),
+        ("a.ts", "@classLabel true a\n@data\n1,2:a\n1,2:\n", "line 4: the label is missing"),
+        ("a.ts", "@targetlabel false\n@data\n1,2:\n", "a.ts has no labels"),
+        ("a.ts", "@timestamps true\n@data\n(1,5),(1,6):a\n", "line 3: .*the time 1 twice"),
+        ("a.ts", "@timestamps true\n@data\n(1/2/2020,5),(2/1/2020,6):a\n", "line 3: .*ISO dates"),
     ],
 )
 def test_bad_files_name_the_cause(name, text, message, tmp_path):
     (tmp_path / name).write_text(text)
     with pytest.raises(ValueError, match=message):
         load_recordings(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("setting", "end"),
+    [("@targetlabel false", ":"), ("@classLabel false", ""), ("@classLabel true None", ":")],
+)
+def test_a_ts_file_may_have_no_labels(setting, end, tmp_path):
+    rows = "".join(f"{row}{end}\n" for row in ("1.5,-2,NaN,4", "0.25,1,2", "7,8.5,9,10"))
+    (tmp_path / "a.ts").write_text(f"@problemName a\n{setting}\n@data\n{rows}")
+    found = read_recordings(tmp_path / "a.ts")
+    np.testing.assert_equal(([s.tolist() for s in found.series], found.labels), (SERIES, None))
 
 
 def test_a_large_long_table_keeps_names_that_differ_only_as_text(tmp_path):

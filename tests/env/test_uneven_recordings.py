@@ -9,6 +9,7 @@ import tempo_models
 from helpers import small
 from tempo_bench import evaluate, label_series
 from tempo_env import load_recordings, sample
+from tempo_env.recordings.loading import read_recordings
 from tempo_env.sampling import Stream
 
 
@@ -44,20 +45,56 @@ def test_pieces_hold_the_episodes_of_one_batch_with_little_padding():
     )
 
 
-@pytest.mark.parametrize("name", ["resonator", "esn", "nearest-neighbour", "elman-paper"])
-def test_memory_does_not_grow_as_count_times_longest(name):
-    count, longest = 2000, 10_000
-    data = uneven(count, longest)
-    task = load_recordings(data, uneven(count, longest, seed=1))
+@pytest.fixture(scope="module")
+def lopsided():
+    data = uneven(500, 40_000)
+    return load_recordings(data, uneven(500, 40_000, seed=1)), data[0]
 
-    def use(task, series):
+
+@pytest.mark.parametrize("name", ["resonator", "esn", "nearest-neighbour", "elman-paper"])
+def test_memory_does_not_grow_as_count_times_longest(name, lopsided):
+    task, series = lopsided
+
+    def use():
         model = small(name).fit(task, 600)
         evaluate(model, task)
         label_series(model, series)
 
-    use(load_recordings(uneven(8, 12)), data[0][:2])  # compiles the kernels
-    one_padded_array = 4 * count * longest
-    assert peak_bytes(lambda: use(task, data[0])) < one_padded_array / 2
+    use()  # compiles the kernels and indexes the series
+    one_padded_array = 4 * len(series) * task.longest
+    assert peak_bytes(use) < one_padded_array / 2
+
+
+@pytest.mark.parametrize("place", [0, 500])
+@pytest.mark.parametrize(
+    ("name", "head", "row", "separator", "decimal"),
+    [
+        ("a.csv", "", "{label},{values}\n", ",", "."),
+        ("a.csv", "My trial\r\n\r\n", '"{label}"; {values}\r\n;;\r\n', "; ", ","),
+        ("a.txt", "", "  {label}  {values}\n", "  ", "."),
+        ("a.ts", "@classLabel true slow fast\n@data\n", "{values}:{label}\n", ",", "."),
+    ],
+)
+def test_a_file_with_one_long_row_is_read_without_padding(
+    name, head, row, separator, decimal, place, tmp_path
+):
+    series, labels = uneven(1000, 10_000)
+    series.insert(place, series.pop(500))
+    series[3][4] = np.nan
+    cells = [separator.join(f"{v:.4f}" for v in s).replace(".", decimal) for s in series]
+    rows = [row.format(label=k, values=v) for k, v in zip(labels, cells, strict=True)]
+    (tmp_path / name).write_bytes((head + "".join(rows)).encode())
+    found = []
+    assert peak_bytes(lambda: found.append(read_recordings(tmp_path / name))) < 1000 * 10_000 * 2
+    assert found[0].labels == labels
+    assert list(map(len, found[0].series)) == list(map(len, series))
+    np.testing.assert_allclose(np.concatenate(found[0].series), np.concatenate(series), atol=6e-5)
+
+
+def test_a_bad_cell_among_uneven_rows_is_named_with_its_line(tmp_path):
+    (tmp_path / "a.csv").write_text("a" + ",1" * 999 + "\n" + "b,1,2,3,4\n" * 50 + "\nb,1,x,3\n")
+    with pytest.raises(ValueError, match="line 53: 'x' is not a number"):
+        read_recordings(tmp_path / "a.csv")
 
 
 def test_nearest_neighbour_follows_a_long_series_to_its_end(tmp_path):

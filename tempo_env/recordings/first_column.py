@@ -1,0 +1,68 @@
+"""Whether the first column of a file without a header holds labels or samples.
+
+Only new series raise the question, since a training file must have labels. A wrong guess would
+shift every series by one sample, so without firm evidence the file is refused.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tempo_env.recordings.series import Recordings
+from tempo_env.sheets import is_number
+
+
+class Expected(NamedTuple):
+    """What is known of new series before they are read.
+
+    Attributes:
+        labels: The model's label names.
+        length: The samples in each training series, if all had the same number.
+        starts_like_label: Whether a training series began with a sample that equals a label.
+            None if the model did not record that.
+        labelled: The user's word on whether the first column holds labels, if any.
+    """
+
+    labels: Sequence[str]
+    length: int | None = None
+    starts_like_label: bool | None = None
+    labelled: bool | None = None
+
+    @classmethod
+    def after(cls, training: Recordings, labels: Sequence[str]) -> Self:
+        """What to expect of series that are like these."""
+        lengths = set(map(len, training.series))
+        numbers = cls(labels).numeric_labels
+        alike = any(series[0] in numbers for series in training.series)
+        return cls(labels, lengths.pop() if len(lengths) == 1 else None, alike)
+
+    @property
+    def numeric_labels(self) -> dict[float, str]:
+        """The labels that a sample could be mistaken for, by their value."""
+        return {float(name.replace(",", ".")): name for name in self.labels if is_number(name)}
+
+
+def holds_labels(rows: Sequence[np.ndarray], expected: Expected) -> bool | None:
+    """Whether rows of two or more numbers each begin with a label; None if that is not certain."""
+    first, second = np.array([row[:2] for row in rows]).T
+    is_label = np.isin(first, list(expected.numeric_labels))
+    varies = len(np.unique(first)) > 1
+    # Whole numbers that are followed by fractions were not measured as the samples were.
+    stands_out = np.mean(is_label | (first % 1 == 0)) > 0.9 and np.mean(second % 1 > 0) > 0.5
+    width = np.median([len(row) for row in rows])
+    as_long = width == expected.length
+    one_longer = width - 1 == expected.length
+
+    if not is_label.all():
+        # A new class, a missing label or a row number would also fail to be a known label.
+        if varies and stands_out and not (as_long and expected.starts_like_label):
+            return None
+        if as_long or np.mean(first % 1 > 0) > 0.5 > is_label.mean():
+            return False
+        return None if one_longer or is_label.mean() >= 0.5 else False
+    if as_long:
+        return False if expected.starts_like_label else None
+    if one_longer and (varies or not expected.starts_like_label):
+        return True
+    return True if varies and stands_out and not expected.starts_like_label else None
