@@ -45,7 +45,8 @@ class TransformerNet(nn.Module):
     def states(self, inputs: Tensor) -> dict[str, Tensor]:
         steps, device = inputs.shape[1], inputs.device
         hidden = self._embedded(inputs, torch.arange(steps, device=device))
-        mask, states = nn.Transformer.generate_square_subsequent_mask(steps, device), {}
+        # With `is_causal` torch wants a mask but never reads it. A whole one has steps² entries.
+        mask, states = nn.Transformer.generate_square_subsequent_mask(1, device), {}
         for depth, layer in enumerate(self.layers):
             states[f"layer {depth + 1} input"] = hidden
             hidden = layer(hidden, mask, is_causal=True)

@@ -61,6 +61,13 @@ def predict(
     data: Annotated[Path, Argument(help="Series, with or without labels.")],
     out: Annotated[Path | None, Option(help="The CSV; by default DATA-predictions.csv.")] = None,
     module: Module = None,
+    labelled: Annotated[
+        bool | None,
+        Option(
+            "--labelled/--unlabelled",
+            help="Whether the first column of a file without a header holds labels.",
+        ),
+    ] = None,
 ) -> None:
     """Label new series with a saved model."""
     import tempo_models
@@ -70,9 +77,11 @@ def predict(
     out = out or Path(f"{data.stem}-predictions.csv")
     if out.resolve() in (data.resolve(), file.resolve()):
         raise ValueError(f"--out would overwrite {out}")
-    table = label_series(tempo_models.load(file, module), data)
+    table = label_series(tempo_models.load(file, module), data, labelled=labelled)
     write_csv(out, table)
     print(f"Wrote {len(table)} labels to {out}")
+    if ignored := int(table["ignored"].sum()):
+        print(f"{ignored} sentinels or stray spikes were read as missing values.")
     if clipped := int((table["clipped"] > 0).sum()):
         print(
             f"{clipped} of these series have values far outside the training data's range, which "
