@@ -33,6 +33,7 @@ class Task:
     """
 
     recorded = False  # whether the shapes are recorded series
+    holds_out = False  # whether some training series are kept aside for validation
     replayed = False  # whether presentations take the shapes in turn, and not at random
 
     def __init__(self, shapes: Mapping[Any, Shape | Iterable[Shape]], **conditions: Any) -> None:

@@ -77,7 +77,7 @@ def _run(job: Job) -> Outcome:
             measure(agent, test.task, job.episodes, traced=job.seed == 0) for test in job.tests
         ],
     }
-    if job.training.task.recorded:
+    if job.training.task.holds_out:
         found["validation_accuracy"] = _validation_accuracy(agent, job)
     return Outcome(found, _saved(agent))
 

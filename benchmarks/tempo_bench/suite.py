@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from tempo_bench.folders import SUITES, suite_names
 from tempo_env.checks import one_of
-from tempo_env.sampling import sample
+from tempo_env.sampling import Stream
 from tempo_env.task import Task
 from tempo_env.toml_tables import Table
 from tempo_models.sources import is_file_spec
@@ -94,7 +94,7 @@ class Suite(Table):
     def budget(self, task: Task) -> int:
         if self.training_steps is None:
             return self.presentations
-        lengths = sample(task, 256, seed=0).draws["length"]
+        lengths = Stream(task, 0).lengths(256) / task.conditions.presentations
         return max(1, round(self.training_steps / lengths.mean()))
 
     def narrowed(

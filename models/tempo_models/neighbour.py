@@ -86,7 +86,7 @@ class NearestNeighbour(Model):
         self._keep(batches, task)
         course.spend(course.episodes)
         course.validate(self.run)
-        if isinstance(task, RecordedTask) and task.holds_out:
+        if task.holds_out:
             self._keep(batches + course.validation, task)
 
     def _keep(self, batches: list[Batch], task: Task) -> None:
