@@ -3,6 +3,7 @@
 import os
 import tempfile
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -27,3 +28,22 @@ def check_writable(path: Path) -> None:
         raise IsADirectoryError(f"{path} is a folder; give a file name")
     path.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=path.parent).close()
+
+
+def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Raise a ValueError if any of `outputs` is the same file as one of `inputs`.
+
+    Files are compared by what they are on the disk, so links and other spellings are seen.
+    """
+    sources = {_file_id(path): path for path in inputs if os.path.isfile(path)}
+    for output in outputs:
+        real = os.path.realpath(output)  # also through "new/../", where "new" is yet to be made
+        if os.path.isfile(real) and (source := sources.get(_file_id(real))):
+            raise ValueError(
+                f"writing {output} would overwrite the input {source}; give another --out"
+            )
+
+
+def _file_id(path: str | os.PathLike[str]) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino

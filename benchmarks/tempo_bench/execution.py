@@ -7,16 +7,21 @@ import threading
 import time
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+import tempo_models
 from tempo_bench.evaluation import absorbs_validation, evaluate
 from tempo_bench.jobs import Job, digest, versions
 from tempo_bench.measures import measure
+from tempo_bench.user_source import Reads
+from tempo_bench.watching import is_the_users
 from tempo_env.conditions import for_fit
+from tempo_env.metrics import Scores
 from tempo_env.task import Task
 from tempo_models.model import Model
 from tempo_models.training.course import shortfall
@@ -33,19 +38,28 @@ class Outcome(NamedTuple):
     found: dict[str, Any]
     model: bytes | None = None
     error: str | None = None
+    reads: Reads = {}  # the user's files that it rests on
 
 
 def execute(job: Job) -> Outcome:
     """Do a job on one thread. Whatever the model raises becomes the outcome's error."""
-    try:
-        with _ONE_AT_A_TIME, threadpool_limits(1):
-            return _tune(job) if job.grid else _run(job)
-    except (Exception, SystemExit) as error:
-        reason = f"{type(error).__name__}: {error}"
-        for frame in traceback.extract_tb(error.__traceback__)[::-1]:
-            if Path(frame.filename).parent.name.startswith("tempo-model-"):
-                return Outcome({}, error=f"{reason} ({Path(frame.filename).name}:{frame.lineno})")
-        return Outcome({}, error=reason)
+    with _ONE_AT_A_TIME:
+        try:
+            with threadpool_limits(1), job.entrant.running():
+                _seed_globals(0)  # for what a user's file draws as it is imported
+                outcome = _tune(job) if job.grid else _run(job)
+        except (Exception, SystemExit) as error:
+            outcome = Outcome({}, error=_reason(error))
+        return outcome._replace(reads=job.entrant.reads())
+
+
+def _reason(error: BaseException) -> str:
+    """An error in one line, with the last place in the user's code that it passed through."""
+    reason = f"{type(error).__name__}: {error}"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if Path(frame.filename).is_absolute() and is_the_users(frame.filename):
+            return f"{reason} ({Path(frame.filename).name}:{frame.lineno})"
+    return reason
 
 
 def _tune(job: Job) -> Outcome:
@@ -53,7 +67,7 @@ def _tune(job: Job) -> Outcome:
     for index, candidate in enumerate(job.grid):
         try:
             agent = _trained(job, candidate, budget)
-            scores = evaluate(agent, job.training.task, TUNING_EPISODES, split="validation")
+            scores = _validation_scores(agent, job.training.task.for_seed(job.seed))
             shortfalls[index] = shortfall(scores, getattr(agent, "objective", "both"))
         except ValueError as error:  # one candidate may diverge and the other be fine
             failure = error
@@ -61,6 +75,19 @@ def _tune(job: Job) -> Outcome:
         raise failure
     chosen = job.grid[min(shortfalls, key=shortfalls.__getitem__)]
     return Outcome({"chosen": chosen, "shortfalls": shortfalls})
+
+
+def _validation_scores(agent: Any, task: Task) -> Scores:
+    """Scores on validation episodes that the agent has not learnt from."""
+    if not task.recorded:
+        return evaluate(agent, task, TUNING_EPISODES, split="validation")
+    if not absorbs_validation(agent):
+        return evaluate(agent, task, split="validation")
+    # Such a model ends by learning the validation series, and notes its scores just before. The
+    # trivial baseline's scores on those series are the same for any agent.
+    baseline = evaluate(tempo_models.make("copy"), task, split="validation")
+    noted = {name: value for name, value in agent.history[-1].items() if name != "presentations"}
+    return replace(baseline, **noted)
 
 
 def _run(job: Job) -> Outcome:

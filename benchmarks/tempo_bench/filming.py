@@ -18,6 +18,14 @@ from tempo_models.agent import Agent
 MOST_FRAMES = 200
 
 
+def picture_kind(path: Path, episodes: int) -> str:
+    """The suffix of `path`. Raises a ValueError if such a file cannot show so many episodes."""
+    kind = one_of("the picture's suffix", path.suffix.lower(), (".png", ".gif", ".jpg", ".pdf"))
+    if episodes > 1 and kind != ".gif":
+        raise ValueError(f"a {kind} shows one episode; write a .gif to see {episodes} episodes")
+    return kind
+
+
 def film(
     agent: Agent,
     env: TaskLike,
@@ -28,14 +36,14 @@ def film(
 ) -> None:
     """Write the episodes that `evaluate` scores as a .gif.
 
-    A .png, .jpg or .pdf shows the first one, three quarters through.
+    A .png, .jpg or .pdf shows one episode, three quarters through.
     """
     path, episodes = Path(path), whole("episodes", episodes, 1, 100)
-    kind = one_of("the picture's suffix", path.suffix.lower(), (".png", ".gif", ".jpg", ".pdf"))
+    kind = picture_kind(path, episodes)
     task = as_met(agent, get_task(env, **conditions))
     world, agent = TempoEnv(task, render_mode="rgb_array", split="test"), suited(agent, task)
     every, frames = 1 + episodes * task.for_split("test").longest // MOST_FRAMES, []
-    for episode in range(episodes if kind == ".gif" else 1):
+    for episode in range(episodes):
         observation, ended = world.reset(seed=None if episode else seed)[0], False
         act, shots = stepper(agent, task), [world.render()]
         for step in range(1, 1 + task.for_split("test").longest):

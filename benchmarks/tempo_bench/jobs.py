@@ -3,15 +3,15 @@
 import hashlib
 import json
 import platform
-import tempfile
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import tempo_models
 from tempo_bench.measures import TEST_SEED
+from tempo_bench.user_source import Reads, Source, session_of
 from tempo_env.registry import get_task
 from tempo_env.task import Task
 
@@ -37,20 +37,33 @@ class Setup:
         return {"shapes": task.digest, "conditions": task.conditions.changes()}
 
 
+def exam_id(test: Setup, episodes: int) -> str:
+    """Names the test episodes: runs that share it were scored on the very same ones."""
+    return digest([test.identity, episodes, TEST_SEED])
+
+
 @dataclass(frozen=True)
 class Entrant:
-    """A model to run. `files` holds the source of an outside one, which `spec` then names."""
+    """A model to run: a zoo name as `spec`, or else a class in a user's `source`."""
 
     spec: str
     settings: dict[str, Any]
     identity: dict[str, Any]
-    files: dict[str, bytes] = field(default_factory=dict)
+    source: Source | None = None
+
+    def running(self) -> AbstractContextManager[None]:
+        """The block in which the model is made and used, so that the files it reads are seen."""
+        return session_of(self.source).active() if self.source else nullcontext()
 
     def make(self, chosen: dict[str, Any]) -> Any:
-        spec = self.spec
-        if self.files:
-            spec = str(_unpacked(tuple(self.files.items())) / spec)
-        return tempo_models.make(spec, **chosen | self.settings)
+        """A new agent, with these settings from its grid."""
+        if self.source:
+            return session_of(self.source).make(chosen | self.settings)
+        return tempo_models.make(self.spec, **chosen | self.settings)
+
+    def reads(self) -> Reads:
+        """The user's files that the model has read in this process."""
+        return session_of(self.source).reads() if self.source else {}
 
 
 @dataclass(frozen=True)
@@ -77,7 +90,7 @@ class Job:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """All that decides the outcome."""
+        """All that decides the outcome, but for the files that a user's model reads."""
         return self.recipe | {
             "seed": self.seed, "tests": [test.identity for test in self.tests],
             "episodes": self.episodes, "test_seed": TEST_SEED, "grid": self.grid,
@@ -87,20 +100,6 @@ class Job:
     @cached_property
     def key(self) -> str:
         return digest(self.identity)
-
-
-_folders: list[tempfile.TemporaryDirectory[str]] = []  # kept until the process ends
-
-
-@cache
-def _unpacked(files: tuple[tuple[str, bytes], ...]) -> Path:
-    """A folder with this very source, whatever has become of the user's files since."""
-    _folders.append(tempfile.TemporaryDirectory(prefix="tempo-model-"))
-    for name, content in files:
-        path = Path(_folders[-1].name, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    return Path(_folders[-1].name)
 
 
 @cache

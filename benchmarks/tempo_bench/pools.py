@@ -1,15 +1,21 @@
 """Where jobs run: in processes on this machine, or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from typing import Any, Protocol
 
-from numba import config
+import joblib
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 2  # between looks at a cluster on which nothing has ended
 
 Work = Callable[[Any], Any]
 Started = Callable[[Any], None]
@@ -44,7 +50,7 @@ class LocalPool:
     """One process a core. Each has an executor of its own, so a crash costs only its own item."""
 
     def __init__(self, workers: int | None = None) -> None:
-        self._size = workers or config.NUMBA_DEFAULT_NUM_THREADS  # the cores this process may use
+        self._size = workers or joblib.cpu_count()  # within affinity and cgroup limits
         self._idle: list[ProcessPoolExecutor] = []
         self._busy: dict[Future[Any], tuple[ProcessPoolExecutor, Any]] = {}
 
@@ -73,25 +79,57 @@ class LocalPool:
 
 
 class ClusterPool:
-    """A Dask scheduler's workers. They need Tempo installed, and no shared disk."""
+    """A Dask scheduler's workers. They need Tempo installed, and no shared disk.
 
-    def __init__(self, address: str) -> None:
+    `patience` is how many seconds the scheduler may take to answer.
+    """
+
+    def __init__(self, address: str, patience: float = 30) -> None:
         try:
             import distributed
         except ImportError:
             raise ValueError(
                 '--cluster needs Dask: in Tempo\'s folder, pip install ".[cluster]"'
             ) from None
-        self._dask, self._client = distributed, distributed.Client(address, timeout=30)
+        self._dask, self._address = distributed, address
+        try:
+            self._client = distributed.Client(address, timeout=patience, set_as_default=False)
+        except OSError as error:
+            raise ConnectionError(f"no Dask scheduler answers at {address}: {error}") from None
 
     def run(self, work: Work, items: Sequence[Any], started: Started) -> Iterator[tuple[Any, Any]]:
+        """Raises a ConnectionError if the scheduler is lost."""
+        try:
+            yield from self._results(work, items)
+        except (OSError, CancelledError, self._dask.client.ClosedClientError):
+            raise ConnectionError(
+                f"lost the Dask scheduler at {self._address}. Finished runs are kept; "
+                "run the command again to do the rest"
+            ) from None
+
+    def _results(self, work: Work, items: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
         futures = {self._client.submit(work, item, pure=False): item for item in items}
-        for future in self._dask.as_completed(futures):
-            try:
-                result = future.result()
-            except self._dask.KilledWorker:
-                result = Lost("it killed each worker that tried it")
-            yield futures.pop(future), result
+        had_workers = True
+        while futures:
+            ended = [future for future in futures if future.done()]
+            for future in sorted(ended, key=lambda future: future.cancelled()):
+                try:
+                    result = future.result()
+                except self._dask.KilledWorker:
+                    result = Lost("it killed each worker that tried it")
+                except (ImportError, AttributeError) as error:  # it could not even be unpickled
+                    result = Lost(f"its worker lacks this version of Tempo: {error}")
+                yield futures.pop(future), result
+            if ended:
+                continue
+            if self._client.status != "running":
+                raise ConnectionError
+            has_workers = bool(self._client.nthreads())
+            if had_workers and not has_workers:
+                log.warning(f"the cluster at {self._address} has no workers; waiting for one")
+            had_workers = has_workers
+            with suppress(TimeoutError), self._client.as_current():
+                self._dask.wait(list(futures), POLL_SECONDS, return_when="FIRST_COMPLETED")
 
     def close(self) -> None:
         self._client.close()

@@ -2,33 +2,65 @@
 
 import gzip
 import json
+import logging
+import os
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from tempo_bench.exports import replace_exports
 from tempo_bench.folders import PUBLISHED
+from tempo_bench.jobs import digest
+from tempo_bench.outputs import lock_of
+from tempo_bench.plan import IDEAL
+from tempo_bench.recovery import stored_rows
 from tempo_bench.rows import CELL, COLUMNS, FORMAT, Row, frame, upgraded
-from tempo_bench.store import checked_format
+from tempo_bench.store import DamagedError, checked_format, model_fault, record_files
 from tempo_bench.tables import write_csv
+from tempo_bench.user_source import Reads, disagree, inputs_of
 from tempo_env.files import write_atomically
 
+log = logging.getLogger(__name__)
+
 FILE = "results.json.gz"
+SPARE = (
+    "runs/rows.json.gz"  # a copy: the runs alone do not say which failed, or were asked for last
+)
 
 
 def read(path: Path) -> list[Row]:
+    """The rows of a results file. Raises a ValueError if it is damaged or from a newer Tempo."""
     try:
         content = checked_format(json.loads(gzip.decompress(path.read_bytes())), path)
-        return [upgraded(row, content["format"]) for row in content["rows"]]
+        stored = content["rows"]
     except (gzip.BadGzipFile, EOFError, zlib.error, json.JSONDecodeError, KeyError):
-        raise ValueError(f"{path} is damaged, or not a Tempo results file") from None
+        raise DamagedError(f"{path} is damaged, or not a Tempo results file") from None
+    return [upgraded(row, content["format"]) for row in stored]
 
 
 def read_folder(folder: Path, *, missing_ok: bool = False) -> list[Row]:
-    if (folder / FILE).exists():
+    """The rows of a results folder. A missing or damaged results file is rebuilt from `runs/`.
+
+    Args:
+        folder: Where `tempo bench` wrote.
+        missing_ok: Whether a folder without results is a new one, and gives no rows.
+
+    Raises:
+        FileNotFoundError: If the folder has no results.
+        ValueError: If its results are not Tempo's, cannot be rebuilt, or are from a newer Tempo.
+    """
+    try:
         return read(folder / FILE)
+    except DamagedError:
+        if not _has_runs(folder):
+            raise
+        return _rebuild(folder, "damaged")
+    except (FileNotFoundError, NotADirectoryError):
+        if _has_runs(folder):
+            return _rebuild(folder, "missing")
     if not missing_ok:
         raise FileNotFoundError(f"{folder} has no {FILE}; give a folder that tempo bench wrote")
     if (folder / "results.csv").exists():
@@ -38,24 +70,113 @@ def read_folder(folder: Path, *, missing_ok: bool = False) -> list[Row]:
     return []
 
 
-def update_folder(folder: Path, rows: list[Row]) -> int:
-    """Add rows to a folder's results, and return how many with other settings they displace."""
-    variants = {_slot(row): row["variant"] for row in rows}
-    old = read_folder(folder, missing_ok=True)
-    kept = [row for row in old if variants.get(_slot(row), row["variant"]) == row["variant"]]
-    wanted = {row["exam"] for row in kept + rows if not row["yardstick"]}
-    kept += [
-        row | {"asked_for": False} for row in old if row["yardstick"] and row["exam"] in wanted
+def report_lost_models(folder: Path, rows: list[Row]) -> None:
+    """Warn of each model file that these rows of `folder` name, and that is missing or damaged."""
+    by_file = {row.get("model_file"): row for row in rows}
+    for row in by_file.values():
+        if fault := model_fault(folder, row):
+            log.warning(f"{fault}; tempo bench trains it again when it next runs {row['model']}")
+
+
+def _has_runs(folder: Path) -> bool:
+    return (folder / SPARE).exists() or bool(record_files(folder))
+
+
+def _rebuild(folder: Path, fault: str) -> list[Row]:
+    log.warning(f"{folder / FILE} is {fault}; rebuilding it from {folder / 'runs'}")
+    try:
+        rows = read(folder / SPARE)
+    except (DamagedError, FileNotFoundError):
+        rows = []
+        for newer in stored_rows(folder):
+            rows = _updated(rows, newer, partial(_outdated_by, newer))[0]
+        rows = _with_yardsticks(rows)
+    if rows and os.access(folder, os.W_OK):
+        with lock_of(folder):
+            _write(folder, rows)
+    return rows
+
+
+def _outdated_by(newer: list[Row], row: Row) -> bool:
+    """Whether a later run had other data for this row's env, or other files for its model."""
+    new = newer[0]
+    other_data = row["env"] == new["env"] and row.get("task_id") != new.get("task_id")
+    if "facts" in new and "task_id" not in new:  # Tempo 0.1: the test series stand for the data
+        other_data = _cell(row) == _cell(new) and row["exam"] != new["exam"]
+    other_files = disagree(row.get("reads", {}), new.get("reads", {}), listings=False)
+    return other_data or (row["model"] == new["model"] and other_files)
+
+
+def _with_yardsticks(rows: list[Row]) -> list[Row]:
+    """The rows, with an ideal observer in each cell. It may be a published one, or shared."""
+    ideals = published_yardsticks() | {row["exam"]: row for row in rows if row["model"] == IDEAL}
+    place = (*CELL, "axis", "level", "conditions")
+    entrants = [row for row in rows if row["model"] != IDEAL]
+    cells = {(_cell(row), row["exam"]): row for row in entrants if row["exam"] in ideals}
+    placed = {(_cell(row), row["exam"]) for row in rows if row["model"] == IDEAL}
+    added = [
+        ideals[row["exam"]] | {name: row[name] for name in place} | {"asked_for": False}
+        for key, row in cells.items()
+        if key not in placed
     ]
-    merged = _distinct(kept + rows)
-    content = json.dumps({"format": FORMAT, "rows": merged}, separators=(",", ":"))
-    write_atomically(folder / FILE, gzip.compress(content.encode(), mtime=0))
-    table = frame(merged)
+    wanted = [
+        row
+        for row in rows
+        if row["model"] != IDEAL or row["asked_for"] or (_cell(row), row["exam"]) in cells
+    ]
+    return wanted + added
+
+
+def update_folder(
+    folder: Path, rows: list[Row], outdated: Callable[[Row], bool] = lambda row: False
+) -> int:
+    """Add rows to a folder's results, and return how many earlier rows they displace.
+
+    An earlier row goes if it is `outdated`, or if a new row has its names and other settings. Its
+    run stays in `runs/`.
+    """
+    with lock_of(folder):
+        try:
+            old = read(folder / FILE)
+        except FileNotFoundError:  # the folder is new: `read_folder` would have rebuilt the file
+            old = []
+        merged, displaced = _updated(old, rows, outdated)
+        if displaced:  # the report shows them, and the command may end before it writes another
+            replace_exports(folder, {})
+        _write(folder, merged)
+    return sum(row["asked_for"] and row["status"] == "ok" for row in displaced)
+
+
+def _updated(
+    old: list[Row], new: list[Row], outdated: Callable[[Row], bool]
+) -> tuple[list[Row], list[Row]]:
+    """The rows after `new` ones join the `old`, and the old ones that are displaced."""
+    variants = {_slot(row): row["variant"] for row in new}
+    conditions = {_cell(row): row["conditions"] for row in new}
+    kept, displaced = [], []
+    for row in old:
+        same_settings = variants.get(_slot(row), row["variant"]) == row["variant"]
+        same_conditions = conditions.get(_cell(row), row["conditions"]) == row["conditions"]
+        if same_settings and same_conditions and not outdated(row):
+            kept.append(row)
+        else:
+            displaced.append(row)
+    wanted = {row["exam"] for row in kept + new if not row["yardstick"]}
+    kept += [
+        row | {"asked_for": False}
+        for row in displaced
+        if row["yardstick"] and row["exam"] in wanted and not outdated(row)
+    ]
+    return _distinct(kept + new), displaced
+
+
+def _write(folder: Path, rows: list[Row]) -> None:
+    text = json.dumps({"format": FORMAT, "rows": rows}, separators=(",", ":"))
+    content = gzip.compress(text.encode(), mtime=0)
+    write_atomically(folder / SPARE, content)
+    write_atomically(folder / FILE, content)
+    table = frame(rows)
     write_csv(folder / "results.csv", table[table["asked_for"]].reindex(columns=COLUMNS))
-    return sum(
-        row["asked_for"] and variants.get(_slot(row), row["variant"]) != row["variant"]
-        for row in old
-    )
 
 
 @cache
@@ -86,7 +207,9 @@ def read_source(source: str) -> list[Row]:
     """The rows of a results folder, or of a suite's published run."""
     if not Path(source).exists() and (path := PUBLISHED / f"{Path(source).name}.json.gz").exists():
         return read(path)
-    return read_folder(Path(source))
+    rows = read_folder(Path(source))
+    report_lost_models(Path(source), rows)
+    return rows
 
 
 def merge(sources: Mapping[str, list[Row]]) -> list[Row]:
@@ -94,12 +217,25 @@ def merge(sources: Mapping[str, list[Row]]) -> list[Row]:
 
     So are the models of a cell that had different budgets.
     """
-    rows = _distinct(row | {"source": name} for name, part in sources.items() for row in part)
+    rows = [row | {"source": name} for name, part in sources.items() for row in part]
+    _add_reads_to_variants(rows)
+    rows = _distinct(rows)
     _tell_apart(rows, "condition", _cell, "exam", ["episodes", "source"])
     entrants = [row for row in rows if not row["yardstick"]]
     _tell_apart(entrants, "model", _cell, "presentations", ["presentations"])
     _tell_apart(rows, "model", _slot, "variant", ["source"])
     return rows
+
+
+def _add_reads_to_variants(rows: list[Row]) -> None:
+    """A user's model that read other contents in another source is another variant."""
+    reads: dict[Any, dict[str, Reads]] = defaultdict(lambda: defaultdict(dict))
+    for row in rows:
+        reads[_slot(row)][row["source"]] |= inputs_of(row.get("reads", {}), listings=False)
+    for row in rows:
+        by_source = reads[_slot(row)]
+        if len({digest(files) for files in by_source.values()}) > 1:
+            row["variant"] = digest([row["variant"], by_source[row["source"]]])
 
 
 def _tell_apart(

@@ -15,6 +15,7 @@ from tempo_env.toml_tables import Table
 from tempo_models.sources import is_file_spec
 
 MAX_SEEDS = 10_000
+DEFAULT_PRESENTATIONS = 100_000
 
 
 class Entry(Table):
@@ -55,6 +56,18 @@ class Study(Table):
     sweep: dict[str, list[Any]] = {}
     test: dict[str, list[Any]] = {}
 
+    @model_validator(mode="after")
+    def _every_key_takes_effect(self) -> Self:
+        for axis, levels in (*self.sweep.items(), *self.test.items()):
+            if not levels:
+                raise ValueError(f"{axis} has no levels")
+        if len(self.sweep) == 1 and (axis := next(iter(self.sweep))) in self.conditions:
+            raise ValueError(
+                f"the condition {axis} would be ignored, since the study sweeps it; "
+                "change the levels in a suite of your own"
+            )
+        return self
+
     def trainings(self) -> Iterator[tuple[Condition, list[Condition]]]:
         """Each condition to train under, with those to test it under."""
         base = Condition(self.name or describe(self.conditions), self.conditions)
@@ -66,15 +79,16 @@ class Suite(Table):
     """The same budget and the same test `episodes` for every model.
 
     The budget is in `presentations`; or, if `training_steps` is given, as many as make that up.
+    By default there are 100,000 presentations, and 2,000 episodes or each test series once.
     """
 
     description: str = ""
     models: list[Entry] = Field(min_length=1)
     study: list[Study] = []
     seeds: int = Field(5, ge=1, le=MAX_SEEDS)
-    presentations: int = Field(100_000, ge=1)
+    presentations: int | None = Field(None, ge=1)
     training_steps: int | None = Field(None, ge=1)
-    episodes: int = Field(2000, ge=1)
+    episodes: int | None = Field(None, ge=1)
     tune: bool = False
 
     @field_validator("models", mode="before")
@@ -91,9 +105,15 @@ class Suite(Table):
             one_of("each of a study's models", name, labels)
         return self
 
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if self.presentations is not None and self.training_steps is not None:
+            raise ValueError("give the budget as presentations or as training_steps, not both")
+        return self
+
     def budget(self, task: Task) -> int:
         if self.training_steps is None:
-            return self.presentations
+            return self.presentations or DEFAULT_PRESENTATIONS
         lengths = Stream(task, 0).lengths(256) / task.conditions.presentations
         return max(1, round(self.training_steps / lengths.mean()))
 
@@ -130,6 +150,8 @@ class Suite(Table):
             values["study"] = [study for study in studies if study["envs"]]
         if not any(study["envs"] for study in values["study"]):
             raise ValueError("this suite names no env; give --env, --task or --train")
+        if not all(study["envs"] for study in values["study"]):
+            raise ValueError("a study of this suite names no env; give --env, --task or --train")
         for study in values["study"] if conditions else []:
             study["name"] = study.get("name") and f"{study['name']}, {describe(conditions)}"
             study["conditions"] |= conditions

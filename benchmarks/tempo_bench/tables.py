@@ -15,6 +15,10 @@ _MARKUP = re.compile(r"([\\`*<>|$&~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[]))")
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
+    write_atomically(path, as_csv(table))
+
+
+def as_csv(table: pd.DataFrame) -> str:
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
@@ -22,7 +26,7 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     safe = table.copy()
     for name, column in texts.items():
         safe[name] = column
-    write_atomically(path, safe.rename(columns=inert).to_csv(index=False, lineterminator="\n"))
+    return str(safe.rename(columns=inert).to_csv(index=False, lineterminator="\n"))
 
 
 def as_text(table: pd.DataFrame, style: str = "simple") -> str:
@@ -33,8 +37,10 @@ def as_text(table: pd.DataFrame, style: str = "simple") -> str:
     return str(tabulate(rows[1:], rows[0], style, disable_numparse=True))
 
 
-def export(stem: Path, numbers: pd.DataFrame, shown: pd.DataFrame) -> None:
-    """Write the numbers as CSV, and the table as it is shown as Markdown and LaTeX."""
-    write_csv(stem.with_suffix(".csv"), numbers)
-    write_atomically(stem.with_suffix(".md"), as_text(shown, "github") + "\n")
-    write_atomically(stem.with_suffix(".tex"), as_text(shown, "latex_booktabs") + "\n")
+def exported(numbers: pd.DataFrame, shown: pd.DataFrame) -> dict[str, str]:
+    """By suffix: the numbers as CSV, and the table as it is shown as Markdown and LaTeX."""
+    return {
+        ".csv": as_csv(numbers),
+        ".md": as_text(shown, "github") + "\n",
+        ".tex": as_text(shown, "latex_booktabs") + "\n",
+    }

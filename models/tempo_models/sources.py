@@ -7,8 +7,9 @@ import sys
 import types
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-MAX_DATA = 2**26  # bytes
+MOST_JOINS = 3  # strings that make up one path
 
 _homes: dict[str, str] = {}  # the folder that each model's neighbour was imported from
 
@@ -27,33 +28,57 @@ def split_spec(spec: str) -> tuple[Path, str]:
     return Path(file).resolve(), name
 
 
-def source_files(spec: str) -> dict[str, bytes]:
-    """A model's file and the neighbours that it imports or names, by their relative paths."""
-    path = split_spec(spec)[0]
-    found, waiting = {}, [path]
-    while waiting:
-        file = waiting.pop()
-        name = file.relative_to(path.parent).as_posix()
-        if name not in found:
-            found[name] = file.read_bytes()
-            if file.suffix == ".py":
-                tree = ast.parse(found[name], file)
-                near = *_imported(tree, file, path.parent), *_named(tree, path.parent)
-                waiting += filter(os.path.isfile, near)
+def code_files(spec: str) -> list[Path]:
+    """A model's file, and the files in its folder that import statements lead to from there."""
+    model_file = split_spec(spec)[0]
+    found = [model_file]
+    for file in found:
+        for imported in _imported(ast.parse(file.read_bytes(), file), file, model_file.parent):
+            if imported not in found and os.path.isfile(imported):
+                found.append(imported)
     return found
 
 
-def _named(tree: ast.AST, folder: Path) -> Iterator[Path]:
-    """Every small file in `folder` that a string in the code names, such as its settings."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            file = Path(os.path.normpath(folder / node.value))
-            if (
-                os.path.isfile(file)
-                and file.is_relative_to(folder)
-                and file.stat().st_size < MAX_DATA
-            ):
-                yield file
+def named_files(spec: str, settings: dict[str, Any]) -> list[Path]:
+    """The other files that strings in a model's code or settings name.
+
+    Strings are joined as in `folder / "weights" / "last.safetensors"`. Paths in the model's folder
+    are absolute, and those in the working folder are relative.
+    """
+    code = code_files(spec)
+    strings = set(_strings_in_settings(settings))
+    for file in code:
+        strings.update(_strings_in_code(ast.parse(file.read_bytes(), file)))
+    found = [Path(string) for string in strings if os.path.isabs(string) and os.path.isfile(string)]
+    relative = [string for string in strings if not os.path.isabs(string)]
+
+    starts = {file.parent for file in code} | {Path()}
+    for start in starts:
+        folders = {start}
+        for _ in range(MOST_JOINS):
+            paths = {
+                Path(os.path.normpath(folder / name)) for folder in folders for name in relative
+            }
+            found += filter(os.path.isfile, paths)
+            folders = set(filter(os.path.isdir, paths))
+    return sorted({file for file in found if file.absolute() not in code})
+
+
+def _strings_in_settings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in_settings(item)
+
+
+def _strings_in_code(node: ast.AST) -> Iterator[str]:
+    """The string constants, but for those in the part that only runs as a script."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        yield node.value
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"):
+        for child in ast.iter_child_nodes(node):
+            yield from _strings_in_code(child)
 
 
 def _imported(tree: ast.AST, file: Path, folder: Path) -> Iterator[Path]:
@@ -82,7 +107,7 @@ def class_from_file(spec: str) -> type:
     """Run a file and return its class. As in a script, the file can import its neighbours."""
     path, name = split_spec(spec)
     source = path.read_bytes()
-    code = [Path(file) for file in source_files(spec) if file.endswith(".py")]
+    code = [file.relative_to(path.parent) for file in code_files(spec)]
     _enter(str(path.parent), {file.parts[0].removesuffix(".py") for file in code})
     # A name of its own keeps two files called models.py apart, and notices an edit.
     module_name = "tempo_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:16]

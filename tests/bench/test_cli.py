@@ -1,4 +1,6 @@
 import csv
+import io
+import os
 import sys
 
 import pandas as pd
@@ -6,6 +8,7 @@ import pytest
 from PIL import Image
 
 from helpers import ROOT, python, waves, write_wide
+from suites import InProcess
 from tempo_bench import cli
 from tempo_bench.papers import networks, reproduction
 
@@ -94,6 +97,12 @@ def test_train_show_and_analyze_on_a_task_file(tempo, tmp_path):
         ("report nowhere", "has no results.json.gz"),
         ("train lstm --env TempoWall-v0 --out .", "is a folder"),
         ("show TempoWall-v0 --out a.txt", "suffix"),
+        ("show TempoWall-v0 --episodes 3", "write a .gif"),
+        ("show TempoWall-v0 --module a.py:A", "--module is the class of a saved model"),
+        ("bench -c steps=8 -c steps=9", "given twice"),
+        ("bench regularities -c blank=8 --env TempoDelay-v0", "sweeps it"),
+        ("bench --cluster 127.0.0.1:1 --workers 2", "--workers counts local"),
+        ("bench --train a.csv --model ideal", "no ideal observer"),
     ],
 )
 def test_bad_input_gets_one_clear_line_and_writes_nothing(tempo, tmp_path, line, message):
@@ -112,9 +121,82 @@ def test_reproduce_draws_every_figure_and_resumes(tempo, tmp_path, monkeypatch):
     assert claims["equation 19 gives period N"] == "holds"
     assert claims["equation 24: the state returns after N steps for any b"] == "fails"
 
+    network = next(tmp_path.glob("p/networks/wall-*/seed-1.safetensors"))
+    whole = network.read_bytes()
+    network.write_bytes(whole[:-9])
+    networks.trained(tmp_path / "p/networks", InProcess(), 2, 1000)
+    assert network.read_bytes() != whole[:-9]
+
     class Idle:
         def run(self, work, items, started):
             assert not items
             return []
 
     assert len(networks.trained(tmp_path / "p/networks", Idle(), 2, 1000)["wall"]) == 2
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_printing_never_fails_for_want_of_a_character(tempo, tmp_path, monkeypatch, encoding):
+    output = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+    monkeypatch.setattr(sys, "stdout", output)
+    tempo("list")
+    tempo("train memoryless --env TempoWall-v0 --presentations 20 --out 模型")
+    assert b"regularities" in output.buffer.getvalue() and b"\\u6a21" in output.buffer.getvalue()
+
+
+READER = """
+from pathlib import Path
+import helper
+class Reader:
+    def __init__(self, file=None):
+        Path("gain" + str(1) + ".png").read_bytes()
+    def fit(self, env, **arguments): pass
+    def save(self, path): Path(path).write_text("saved")
+    def predict(self, observation, state=None, **arguments): pass
+"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train copy --train a.csv --out a.csv",
+        "train copy --train a.csv --test b.csv --out new/../b.csv",
+        "train copy --train a.csv --out hard",
+        "train copy --train soft --out a.csv",
+        "train copy --task t.toml --out t.toml",
+        "train r.py:Reader --env TempoWall-v0 --out r.py",
+        "train r.py:Reader --env TempoWall-v0 --out helper.py",
+        "train r.py:Reader --env TempoWall-v0 --out gain1.png",
+        "train r.py:Reader --env TempoWall-v0 --set file=b.csv --out b.csv",
+        "predict m.html a.csv --out soft",
+        "predict a-predictions.csv a.csv",
+        "predict m.html a.csv --module r.py:Reader --out helper.py",
+        "analyze m.html",
+        "analyze m.html --train a.csv --out a.csv",
+        "show a.png",
+        "show TempoWall-v0 --model a.png --out a.png",
+        "show TempoWall-v0 --model r.py:Reader --out gain1.png",
+        "bench --model copy --train o/results.csv --out o",
+        "bench --model copy --train a.csv --test o/tables/data.csv --out o/tables/..",
+        "bench --model copy --train a.csv --out linked",
+    ],
+)
+def test_no_command_overwrites_an_input(tempo, tmp_path, line):
+    for folder in ("o/tables", "linked"):
+        (tmp_path / folder).mkdir(parents=True)
+    for name in ("a.csv", "b.csv", "o/results.csv", "o/tables/data.csv"):
+        write_wide(tmp_path / name, *waves(12))
+    for name in ("t.toml", "helper.py", "gain1.png", "m.html", "a.png", "a-predictions.csv"):
+        (tmp_path / name).write_text("# mine")
+    (tmp_path / "r.py").write_text(READER)
+    os.link("a.csv", "hard")
+    os.symlink("a.csv", "soft")
+    os.symlink("../a.csv", "linked/report.html")
+
+    def contents():
+        files = [path for path in tmp_path.rglob("*") if "__pycache__" not in path.parts]
+        return {path: path.is_file() and path.read_bytes() for path in files}
+
+    before = contents()
+    assert "would overwrite the input" in tempo(line, 2)
+    assert contents() == before

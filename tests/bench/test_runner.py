@@ -1,14 +1,22 @@
+import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 
+import joblib
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster
 
+import tempo_env
+import tempo_models
+from helpers import waves
+from suites import InProcess, suite
 from tempo_bench import results
 from tempo_bench.folders import suite_names
 from tempo_bench.plan import plan
@@ -43,23 +51,12 @@ class Dies(Noisy):
 SCORES = ["model", "seed", "mse", "step_accuracy", "final_accuracy"]
 
 
-class InProcess:
-    def run(self, work, items, started):
-        return ((item, work(item)) for item in items)
-
-
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     (tmp_path / "models.py").write_text(AGENTS)
     (tmp_path / "constants.py").write_text("GUESS = 0.5\n")
     monkeypatch.chdir(tmp_path)
     return tmp_path
-
-
-def suite(*models, seeds=2, presentations=20, **more):
-    study = {"envs": ["TempoWall-v0"], "conditions": {"steps": 8}}
-    numbers = {"seeds": seeds, "presentations": presentations, "episodes": 20}
-    return Suite.checked({"models": list(models), "study": [study], **numbers, **more})
 
 
 def scores(folder):
@@ -244,3 +241,98 @@ def test_a_foreign_or_newer_folder_is_refused(folder):
     (folder / results.FILE).write_bytes(results.gzip.compress(b'{"format": 99}'))
     with pytest.raises(ValueError, match="newer Tempo"):
         results.read_folder(folder)
+
+
+def test_a_model_that_learns_the_validation_series_is_tuned_on_its_score_before_that(folder):
+    series, labels = waves(30)
+    task = tempo_env.load_recordings((series, np.random.default_rng(0).permutation(labels)))
+    values = {"models": ["resonator"], "study": [{"envs": ["data"]}], "tune": True, "seeds": 1}
+    chosen = Suite.checked(values | {"presentations": 400})
+    assert run_suite(chosen, folder, InProcess(), {"data": task}).rows[1]["status"] == "ok"
+
+    records = [json.loads(path.read_text()) for path in folder.glob("runs/*.json")]
+    (found,) = (record["shortfalls"] for record in records if "shortfalls" in record)
+    before = [
+        tempo_models.make("resonator", pooled_ridge=ridge).fit(task, 100).history[-1]
+        for ridge in (1, 0.05)
+    ]
+    gain = before[1]["step_accuracy"] - before[0]["step_accuracy"]
+    assert gain and np.sign(found["0"] - found["1"]) == np.sign(gain)
+
+
+def graded(folder, grid):
+    agent = f"class Tuned(Noisy):\n    grid = {grid}\n    def __init__(self, gain=1): pass\n"
+    (folder / "models.py").write_text(AGENTS + agent)
+    return suite("models.py:Tuned", seeds=1, tune=True)
+
+
+@pytest.mark.parametrize(
+    "grid", ["{'gain': [1, 2]}", "[]", "[1, 2]", "[{}, {'gian': 2}]", "[{'gain': {1}}]", "[{}] * 3"]
+)
+def test_an_unusable_grid_is_refused_when_the_suite_tunes(folder, grid):
+    with pytest.raises(ValueError, match="grid"):
+        plan(graded(folder, grid), {})
+    assert plan(suite("models.py:Tuned"), {})
+
+
+def test_a_grid_of_one_is_used_and_a_tuple_is_a_grid(folder):
+    assert plan(graded(folder, "[{'gain': 2}]"), {})[-1].job.chosen == {"gain": 2}
+    assert plan(graded(folder, "({}, {'gain': 2})"), {})[-1].tuning.grid == ({}, {"gain": 2})
+
+
+def test_a_modules_own_grid_is_the_one_tried(folder):
+    (folder / "net.py").write_text(
+        "from torch import nn\nclass Net(nn.Linear):\n    grid = [{}, {'bias': False}]\n"
+        "    def __init__(self, n_inputs, n_outputs, bias=True):\n"
+        "        super().__init__(n_inputs, n_outputs, bias)\n"
+    )
+    assert plan(suite("net.py:Net", tune=True), {})[-1].tuning.grid == ({}, {"bias": False})
+
+
+def test_episodes_limit_the_test_series_and_never_repeat_one():
+    tasks = {"data": tempo_env.load_recordings(waves(20), waves(12, seed=1))}
+    for episodes, used in ((None, 12), (5, 5), (50, 12)):
+        chosen = load_suite("recordings").narrowed(["data"], ["copy"], {}, episodes=episodes)
+        assert {run.job.episodes for run in plan(chosen, tasks)} == {used}
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"presentations": 5, "training_steps": 5}, "not both"),
+        ({"study": [{"envs": ["TempoWall-v0"], "sweep": {"steps": []}}]}, "no levels"),
+        ({"study": [{"envs": ["TempoWall-v0"]}, {"conditions": {"steps": 8}}]}, "names no env"),
+    ],
+)
+def test_a_suite_key_that_could_not_take_effect_is_refused(values, message):
+    with pytest.raises(ValueError, match=message):
+        Suite.checked({"models": ["copy"]} | values).narrowed([], [], {})
+
+
+def test_the_default_workers_keep_to_a_containers_limit(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 37)
+    assert LocalPool()._size == 37
+
+
+def test_an_empty_cluster_says_that_it_waits_and_a_lost_scheduler_keeps_the_runs(folder, caplog):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    options |= {"protocol": "tcp", "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, threads_per_worker=1, **options) as cluster:
+
+        def scale_when_told():
+            wait_for(lambda: "no workers; waiting" in caplog.text)
+            cluster.scale(1)
+
+        class Doomed(ClusterPool):
+            def run(self, work, items, started):
+                if len(items) > 1:  # the yardstick has been run
+                    cluster.close()
+                yield from super().run(work, items, started)
+
+        threading.Thread(target=scale_when_told, daemon=True).start()
+        with (
+            closing(Doomed(cluster.scheduler_address, patience=3)) as pool,
+            pytest.raises(ConnectionError, match="lost the Dask scheduler"),
+        ):
+            run_suite(suite("copy"), folder / "out", pool)
+    assert [row["model"] for row in results.read_folder(folder / "out")] == ["ideal"]

@@ -17,6 +17,7 @@ from tempo_bench.cli.options import (
     assignments,
     own_tasks,
 )
+from tempo_bench.folders import suite_names
 
 
 def bench(
@@ -29,7 +30,9 @@ def bench(
     ] = None,
     seeds: Annotated[int | None, Option(min=1, help="Runs of each model.")] = None,
     presentations: Presentations = None,
-    episodes: Annotated[int | None, Option(min=1, help="Test episodes.")] = None,
+    episodes: Annotated[
+        int | None, Option(min=1, help="Test episodes; of recordings, at most all.")
+    ] = None,
     condition: Conditions = None,
     train: Train = None,
     test: Test = None,
@@ -48,6 +51,10 @@ def bench(
     from tempo_bench.runner import run_suite
     from tempo_bench.suite import load_suite
 
+    if cluster and workers:
+        raise ValueError("--workers counts local processes; with --cluster, scale the cluster")
+    if train and not (env or task) and "ideal" in (model or []):
+        raise ValueError("recordings have no ideal observer; their yardstick is nearest-neighbour")
     tasks, name = own_tasks(task, train, test), suite or ("recordings" if train else "quick")
     chosen = load_suite(name).narrowed(
         [*(env or []), *tasks],
@@ -58,16 +65,22 @@ def bench(
         episodes=episodes,
     )
     folder = out or Path("results", Path(next(iter(tasks), name)).stem)
+    suite_file = None if name in suite_names() else Path(name)
+    inputs = [path for path in (suite_file, task, train, test) if path]
     with closing(ClusterPool(cluster) if cluster else LocalPool(workers)) as pool:
-        summary = run_suite(chosen, folder, pool, tasks)
+        summary = run_suite(chosen, folder, pool, tasks, inputs)
         stored = results.read_folder(folder)
+        results.report_lost_models(folder, stored)
         shown = results.merge({"": stored + results.published(stored)})
         write_report(shown, folder, None if cluster else pool)
     print(summary_text(results.merge({"": summary.rows + results.published(summary.rows)}), folder))
     if summary.reused:
         print(f"{summary.reused} stored jobs were reused.")
     if summary.replaced:
-        print(f"{summary.replaced} earlier rows had other settings; they remain in {folder}/runs.")
+        print(
+            f"{summary.replaced} earlier rows had other settings, data or source, and have left "
+            f"the results. Their runs remain in {folder / 'runs'}."
+        )
     print(f"Wrote {folder / 'results.csv'} and {folder / 'report.html'}")
     if failed := sum(row["status"] != "ok" for row in summary.rows):
         print(f"{failed} of {len(summary.rows)} runs failed.", file=sys.stderr)
@@ -84,7 +97,7 @@ def report(
     workers: Workers = None,
 ) -> None:
     """Rebuild a report, or merge several folders into one."""
-    from tempo_bench import results
+    from tempo_bench import outputs, results
     from tempo_bench.pools import LocalPool
     from tempo_bench.report.benchmark import summary_text, write_report
 
@@ -92,6 +105,7 @@ def report(
     sources["published"] = results.published([row for rows in sources.values() for row in rows])
     alone = len(folders) == 1 and Path(folders[0]).is_dir()
     out, rows = out or Path(folders[0] if alone else "results/report"), results.merge(sources)
+    outputs.check_folder(out, outputs.REPORT, [Path(folder, results.FILE) for folder in folders])
     with closing(LocalPool(workers)) as pool:
         write_report(rows, out, pool)
     print(summary_text(rows), f"Wrote {out / 'report.html'}", sep="\n")

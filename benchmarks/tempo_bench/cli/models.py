@@ -15,6 +15,7 @@ from tempo_bench.cli.options import (
     assignments,
     one_task,
     own_tasks,
+    saved_model,
 )
 
 
@@ -35,19 +36,27 @@ def train(
 ) -> None:
     """Train one model, save it, and print its test scores."""
     import tempo_models
+    from tempo_bench.cli.guard import Guard
     from tempo_bench.evaluation import evaluate
     from tempo_env.conditions import for_fit
     from tempo_env.files import check_writable
     from tempo_env.registry import get_task
 
+    settings = assignments(setting)
+    guard = Guard(out, task, train, test, model=model, settings=settings)
     source, conditions = one_task(env, own_tasks(task, train, test)), assignments(condition)
     get_task(source, **conditions)  # refuses an unknown condition before `fit` mistakes it
-    agent = tempo_models.make(model, **assignments(setting))
+    with guard.watching():
+        try:
+            agent = tempo_models.make(model, **settings)
+        except TypeError as error:
+            raise ValueError(f"{model} cannot be made with these settings: {error}") from None
     if not (hasattr(agent, "fit") and hasattr(agent, "save")):
         raise ValueError(f"{model} needs fit and save methods to be trained here")
     check_writable(out)
     budget = {} if presentations is None else {"presentations": presentations}
-    agent.fit(source, seed=seed, **budget, **for_fit(conditions))
+    with guard.watching():
+        agent.fit(source, seed=seed, **budget, **for_fit(conditions))
     agent.save(out)
     scores = evaluate(agent, source, **conditions)
     print(
@@ -70,14 +79,16 @@ def predict(
     ] = None,
 ) -> None:
     """Label new series with a saved model."""
-    import tempo_models
+    from tempo_bench.cli.guard import Guard
     from tempo_bench.labelling import label_series
     from tempo_bench.tables import write_csv
+    from tempo_env.files import check_writable
 
     out = out or Path(f"{data.stem}-predictions.csv")
-    if out.resolve() in (data.resolve(), file.resolve()):
-        raise ValueError(f"--out would overwrite {out}")
-    table = label_series(tempo_models.load(file, module), data, labelled=labelled)
+    with Guard(out, file, data, model=module).watching():
+        model = saved_model(file, module)
+        check_writable(out)
+        table = label_series(model, data, labelled=labelled)
     write_csv(out, table)
     print(f"Wrote {len(table)} labels to {out}")
     if ignored := int(table["ignored"].sum()):

@@ -28,9 +28,12 @@ def assignments(pairs: list[str] | None) -> dict[str, Any]:
     """Each NAME=VALUE, with the value read as JSON or else kept as text."""
     values: dict[str, Any] = {}
     for pair in pairs or []:
-        name, equals, values[name] = pair.partition("=")
+        name, equals, text = pair.partition("=")
         if not equals:
             raise ValueError(f"expected NAME=VALUE, as in sensor_noise=0.1, got {pair!r}")
+        if name in values:
+            raise ValueError(f"{name} is given twice; give it once")
+        values[name] = text
         with suppress(json.JSONDecodeError):
             values[name] = json.loads(values[name])
     return values
@@ -44,6 +47,16 @@ def own_tasks(task: Path | None, train: Path | None, test: Path | None) -> "dict
         raise ValueError("--test needs --train")
     tasks: dict[str, Task] = {task.name: tempo_env.load_task(task)} if task else {}
     return tasks | ({train.name: tempo_env.load_recordings(train, test)} if train else {})
+
+
+def saved_model(file: Path, module: str | None) -> Any:
+    """The model in a file. `module` must be given for an outside module, and only then."""
+    import tempo_models
+
+    model = tempo_models.load(file, module)
+    if module and model.record["model"] in tempo_models.names():
+        raise ValueError(f"{file} holds the zoo's {model.name}, so it takes no --module")
+    return model
 
 
 def one_task(env: str | None, tasks: "dict[str, Task]") -> "str | Task":

@@ -16,6 +16,7 @@ from tempo_bench.cli.options import (
     assignments,
     one_task,
     own_tasks,
+    saved_model,
 )
 
 
@@ -30,16 +31,19 @@ def analyze(
     module: Module = None,
 ) -> None:
     """Write one page that shows how a saved model does its job."""
-    import tempo_models
+    from tempo_bench.cli.guard import Guard
     from tempo_bench.report.model_page import write_analysis
+    from tempo_env.files import check_writable
     from tempo_env.registry import get_task
 
-    model, tasks = tempo_models.load(file, module), own_tasks(task, train, test)
-    source = one_task(env, tasks) if env or tasks else model.training_task()
     out = out or file.with_suffix(".html")
-    if out.resolve() == file.resolve():
-        raise ValueError(f"--out would overwrite {out}")
-    write_analysis(model, get_task(source, **assignments(condition)), out, file.name)
+    with Guard(out, file, task, train, test, model=module).watching():
+        model = saved_model(file, module)
+    tasks = own_tasks(task, train, test)
+    source = one_task(env, tasks) if env or tasks else model.training_task()
+    analysed = get_task(source, **assignments(condition))
+    check_writable(out)
+    write_analysis(model, analysed, out, file.name)
     print(f"Wrote {out}")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tempo_bench.cli.options import Conditions, Module, assignments
+from tempo_bench.cli.options import Conditions, Module, assignments, saved_model
 from tempo_bench.folders import SUITES, suite_names
 
 
@@ -46,8 +46,18 @@ def show(
     """Save a picture or a GIF of an agent in an env."""
     import tempo_env
     import tempo_models
-    from tempo_bench.filming import film
+    from tempo_bench.cli.guard import Guard
+    from tempo_bench.filming import film, picture_kind
+    from tempo_env.files import check_writable
     from tempo_models.sources import is_file_spec
+
+    is_saved = model is not None and not (model in tempo_models.names() or is_file_spec(model))
+    if module and not is_saved:
+        raise ValueError("--module is the class of a saved model; give that file as --model")
+    out = out or Path(f"{Path(env).stem}.png")
+    model_file = Path(model) if model and is_saved else None
+    guard = Guard(out, Path(env), model_file, model=module or model)
+    picture_kind(out, episodes)
 
     source: str | tempo_env.Task = env
     if Path(env).suffix.lower() == ".toml":
@@ -58,12 +68,11 @@ def show(
     if model is None:
         observer = "ideal-active" if task.conditions.controls else "ideal"
         model = "nearest-neighbour" if task.recorded else observer
-    if model in tempo_models.names() or is_file_spec(model):
-        agent = tempo_models.make(model)
-        if hasattr(agent, "fit"):
+    with guard.watching():
+        agent = saved_model(model_file, module) if model_file else tempo_models.make(model)
+    check_writable(out)
+    if not is_saved and hasattr(agent, "fit"):
+        with guard.watching():
             agent.fit(task, seed=0)
-    else:
-        agent = tempo_models.load(model, module)
-    out = out or Path(f"{Path(env).stem}.png")
     film(agent, task, out, episodes, seed)
     print(f"Wrote {out}")

@@ -1,5 +1,6 @@
 """The networks that the reproduction needs, trained once and kept as model files."""
 
+import logging
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from tempo_bench.progress import Board
 from tempo_env.conditions import Conditions
 from tempo_env.metrics import Scores
 from tempo_models.model import Model
+
+log = logging.getLogger(__name__)
 
 WALL, OBJECTS, SINUSOIDS = "TempoWall-v0", "TempoObjects-v0", "sinusoids"
 SPEEDS = Conditions().steps or ()
@@ -70,14 +73,26 @@ def _train(block: _Block) -> None:
         model.save(file)
 
 
+def _is_whole(file: Path) -> bool:
+    """Whether a network is stored and loads. A damaged one is reported."""
+    if not file.exists():
+        return False
+    try:
+        tempo_models.load(file)
+    except ValueError as error:
+        log.warning(f"{error}; it is trained again")
+        return False
+    return True
+
+
 def trained(folder: Path, pool: Pool, seeds: int, presentations: int) -> Networks:
-    """Each arm's network for each seed. Those that `folder` lacks are trained first."""
+    """Each arm's network for each seed. Missing and damaged ones are trained first."""
     files, blocks = {}, []
     for name, arm in ARMS.items():
         recipe = digest([asdict(arm), presentations, UNBROKEN, versions()["tempo-env"]])[:8]
         home = folder / f"{name.replace(' ', '-')}-{recipe}"
         files[name] = {seed: home / f"seed-{seed}.safetensors" for seed in range(seeds)}
-        missing = [(seed, file) for seed, file in files[name].items() if not file.exists()]
+        missing = [(seed, file) for seed, file in files[name].items() if not _is_whole(file)]
         for first in range(0, len(missing), BLOCK):
             part = dict(missing[first : first + BLOCK])
             blocks.append(

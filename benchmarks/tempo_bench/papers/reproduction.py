@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import rc_context
 
+from tempo_bench import outputs
 from tempo_bench.drawing import STYLE
 from tempo_bench.papers import figures, networks
 from tempo_bench.papers.claims import Claim
@@ -21,6 +22,7 @@ FULL, QUICK = (20, 1_000_000), (6, 100_000)  # seeds, and presentations
 
 def reproduce_papers(folder: Path, pool: Pool, *, quick: bool = False) -> list[Claim]:
     """Write `claims.csv`, `report.html` and the figures. Trained networks stay in `networks/`."""
+    outputs.check_folder(folder, outputs.PAPERS)
     seeds, presentations = QUICK if quick else FULL
     trained = networks.trained(folder / "networks", pool, seeds, presentations)
     speeds, sinusoids = speed_tests(trained), trained[networks.SINUSOIDS]

@@ -11,8 +11,10 @@ from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
 from tempo_bench.drawing import Drawing, render
+from tempo_bench.exports import replace_exports
+from tempo_bench.outputs import TABLES
 from tempo_bench.pools import Lost, Pool
-from tempo_bench.tables import export
+from tempo_bench.tables import exported
 from tempo_env.files import write_atomically
 
 _TEMPLATES = Environment(loader=PackageLoader("tempo_bench.report", "."), autoescape=True)
@@ -20,12 +22,16 @@ _INTERVAL = re.compile(r"(?<=\d) (?=\[[-\d.e]+, [-\d.e]+\]$)")  # goes under its
 
 
 class Page:
-    """With a `folder`, each named figure and table is also exported there."""
+    """With a `folder`, each named figure and table is also exported there.
+
+    They take the place of those that the folder's last page exported.
+    """
 
     def __init__(self, title: str, lead: str, folder: Path | None = None) -> None:
         self._title, self._lead, self._folder = title, lead, folder
         self._blocks: list[dict[str, Any]] = []
         self._figures: list[Drawing] = []
+        self._exports: dict[str, bytes] = {}  # by path in the folder
 
     def section(self, title: str, text: str = "") -> None:
         self._blocks.append({"kind": "section", "title": title, "text": text})
@@ -44,8 +50,9 @@ class Page:
         self._blocks.append(block | {"folded": folded})
 
     def export(self, name: str, numbers: pd.DataFrame, shown: pd.DataFrame) -> None:
-        if self._folder:
-            export(self._folder / "tables" / name, numbers, shown)
+        assert name in TABLES, "list it there, so that no input of that name is overwritten"
+        for suffix, text in exported(numbers, shown).items():
+            self._exports[f"tables/{name}{suffix}"] = text.encode()
 
     def write(self, path: Path, pool: Pool | None = None) -> None:
         """Rendering the figures is most of the work, which a `pool` shares out."""
@@ -56,13 +63,16 @@ class Page:
             if isinstance(files, Lost):
                 raise ChildProcessError(f"drawing {drawing.name}: {files}")
             self._blocks[drawing.place]["image"] = base64.b64encode(files["png"]).decode()
-            if self._folder:
-                for kind, content in files.items():
-                    write_atomically(self._folder / "figures" / f"{drawing.name}.{kind}", content)
+            for kind, content in files.items():
+                self._exports[f"figures/{drawing.name}.{kind}"] = content
         page = _TEMPLATES.get_template("page.html").render(
             title=self._title,
             lead=self._lead,
             blocks=self._blocks,
             version=metadata.version("tempo-env"),
         )
-        write_atomically(path, page)
+        if self._folder:
+            name = path.relative_to(self._folder).as_posix()
+            replace_exports(self._folder, self._exports | {name: page.encode()})
+        else:
+            write_atomically(path, page)
