@@ -12,6 +12,8 @@ import numpy as np
 from tempo_env.recordings.series import Recordings
 from tempo_env.sheets import is_number
 
+ENOUGH_ROWS = 5  # for a pattern in the first column not to be chance
+
 
 class Expected(NamedTuple):
     """What is known of new series before they are read.
@@ -19,8 +21,8 @@ class Expected(NamedTuple):
     Attributes:
         labels: The model's label names.
         length: The samples in each training series, if all had the same number.
-        starts_like_label: Whether a training series began with a sample that equals a label.
-            None if the model did not record that.
+        starts_like_label: Whether training series often began with a whole number or a label's
+            value. None if the model did not record that.
         labelled: The user's word on whether the first column holds labels, if any.
     """
 
@@ -33,9 +35,9 @@ class Expected(NamedTuple):
     def after(cls, training: Recordings, labels: Sequence[str]) -> Self:
         """What to expect of series that are like these."""
         lengths = set(map(len, training.series))
-        numbers = cls(labels).numeric_labels
-        alike = any(series[0] in numbers for series in training.series)
-        return cls(labels, lengths.pop() if len(lengths) == 1 else None, alike)
+        starts = np.array([series[0] for series in training.series])
+        alike = np.isin(starts, list(cls(labels).numeric_labels)) | (starts % 1 == 0)
+        return cls(labels, lengths.pop() if len(lengths) == 1 else None, bool(alike.mean() > 0.25))
 
     @property
     def numeric_labels(self) -> dict[float, str]:
@@ -54,15 +56,20 @@ def holds_labels(rows: Sequence[np.ndarray], expected: Expected) -> bool | None:
     as_long = width == expected.length
     one_longer = width - 1 == expected.length
 
-    if not is_label.all():
-        # A new class, a missing label or a row number would also fail to be a known label.
-        if varies and stands_out and not (as_long and expected.starts_like_label):
-            return None
-        if as_long or np.mean(first % 1 > 0) > 0.5 > is_label.mean():
-            return False
-        return None if one_longer or is_label.mean() >= 0.5 else False
-    if as_long:
-        return False if expected.starts_like_label else None
-    if one_longer and (varies or not expected.starts_like_label):
-        return True
-    return True if varies and stands_out and not expected.starts_like_label else None
+    if is_label.all():
+        if as_long:
+            return False if expected.starts_like_label else None
+        if one_longer and (varies or not expected.starts_like_label):
+            return True
+        no_accident = varies and stands_out and len(rows) >= ENOUGH_ROWS
+        return True if no_accident and not expected.starts_like_label else None
+
+    # A new class, a missing label or a row number would also fail to be a known label.
+    if as_long and (expected.starts_like_label or not (varies and stands_out)):
+        return False
+    if np.mean(first % 1 > 0) > 0.5 > is_label.mean():
+        return False
+    counts_rows = len(rows) >= ENOUGH_ROWS and (np.diff(first) == 1).all()
+    unlike_training = stands_out and (varies or expected.starts_like_label is False)
+    in_doubt = one_longer or counts_rows or unlike_training or is_label.mean() >= 0.5
+    return None if in_doubt else False

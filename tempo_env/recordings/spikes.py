@@ -41,10 +41,12 @@ class Limits(NamedTuple):
         stuck = (lowest == highest).repeat(widths)
         margin = FAR * (self.ceiling - self.floor)
         far = (strays < self.floor - margin) | (strays > self.ceiling + margin)
-        # Many values just outside are a series that is larger than those in training.
-        few = np.count_nonzero(~far) <= max(SPIKE_WIDTH, len(values) // 10)
+        # Many values outside are a series that is larger than those in training.
+        few = max(SPIKE_WIDTH, len(values) // 10)
+        near_fault = brief & (np.count_nonzero(~far) <= few)
+        far_fault = brief | stuck | (len(strays) <= few)
         faulty = outside.copy()
-        faulty[outside] = _is_code(strays) | (brief & (few | far)) | (stuck & far)
+        faulty[outside] = _is_code(strays) | np.where(far, far_fault, near_fault)
         nothing_left = (faulty | np.isnan(values)).all()
         return np.zeros_like(faulty) if nothing_left else faulty
 
@@ -80,7 +82,9 @@ def signal_range(recordings: Recordings) -> tuple[float, float, Limits]:
     while True:
         wider = _widened(low, high, ends)
         if wider == (low, high):
-            options = list(ends[(ends < low) | (ends > high)]) if low == high else []
+            options = []
+            if low == high:  # the series are mostly constant, so whatever varies is the signal
+                options = list(trusted[trusted != low]) or list(ends[ends != low])
             for extremes, beyond in ((lows, lows < low), (highs, highs > high)):
                 if len(marked := _class_marked(recordings, beyond, low, high)):
                     outwards = sorted(extremes[marked], reverse=extremes is lows)

@@ -1,5 +1,6 @@
 """Labelling new series: under the conditions of training, and from files without labels."""
 
+import sys
 from functools import cache
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import tempo_models
 from helpers import small, waves
-from tempo_bench import evaluate, label_series
+from tempo_bench import cli, evaluate, label_series
 from tempo_env import load_recordings
 
 
@@ -76,6 +77,8 @@ def test_the_first_column_is_told_from_firm_evidence(kind, first, tmp_path):
         ("plain", range(12), 8),  # row numbers
         ("from zero", [0], 8),
         ("uneven", [1], 8),
+        ("uneven", [7], 8),  # all of a new class
+        ("binary", range(12), 5),
         ("binary", [0, 1], 5),
     ],
 )
@@ -95,3 +98,16 @@ def test_the_users_word_may_not_contradict_a_header(tmp_path):
     (tmp_path / "new.csv").write_text("label,v1,v2\n0,1.5,2.5\n")
     with pytest.raises(ValueError, match="has labels according to its header"):
         label_series(trained("plain")[0], tmp_path / "new.csv", labelled=False)
+
+
+def test_the_command_takes_the_users_word(tmp_path, monkeypatch):
+    model, series = trained("from zero")
+    model.save(tmp_path / "m")
+    path = saved(tmp_path, series, [0])
+    monkeypatch.chdir(tmp_path)
+    for flags, status in (([], 2), (["--labelled"], 0)):
+        monkeypatch.setattr(sys, "argv", ["tempo", "predict", "m", str(path), *flags])
+        with pytest.raises(SystemExit) as end:
+            cli.main()
+        assert end.value.code == status
+    assert "given_label" in (tmp_path / "new-predictions.csv").read_text()

@@ -48,6 +48,14 @@ def test_a_fault_is_a_missing_value_in_training_and_in_test(name):
     assert count == gapped.facts()["missing values"]
 
 
+def test_a_burst_of_garbage_is_dropped_but_a_larger_series_is_only_clipped():
+    burst, larger = sines(2, length=100)[0]
+    burst[40:46] = [1e5, -3e6, 2e4, 7e8, -1e3, 5e5]
+    facts = load_recordings(sines(), ([burst, 8 * larger], [0, 1])).facts()
+    assert facts["sentinels and stray spikes read as missing"] == 6
+    assert facts["test values beyond the sensor's range"] > 50
+
+
 def test_a_sentinel_is_found_with_one_series_of_each_class():
     series = sines(6)[0]
     task = load_recordings((with_values((series, None), (0, 5), 500)[0], range(6)), sines(6))
