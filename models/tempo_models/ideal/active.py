@@ -13,6 +13,8 @@ from tempo_models.ideal.observer import Belief, Ideal
 class IdealActive(Ideal):
     """Sets its controls by expected information gain. Its beliefs are ideal; its plans are short.
 
+    Where distance, size or scale vary, it leaves the angle and distance controls at 0.
+
     Attributes:
         confidence: With the "answer" control, it answers once a category is this probable.
     """

@@ -13,7 +13,14 @@ from tempo_env.compiled import inline, subroutine
 from tempo_env.controls import ANGLE, DISTANCE, SPEED, SPEED_GAIN
 from tempo_env.randomness import two_jitters
 from tempo_env.world import World
-from tempo_models.ideal.particles import NONE, Cloud, Plan, true_reading
+from tempo_models.ideal.particles import (
+    NO_REGIONS,
+    Cloud,
+    Plan,
+    draw_point,
+    region_of,
+    true_reading,
+)
 
 SAMPLES = 512  # particles that stand for the rest
 BINS = 32  # of readings
@@ -39,9 +46,9 @@ def _information(counts: Any) -> float:
 
 
 @subroutine
-def _worth(world: World, plan: Plan, cloud: Cloud, controls: Any) -> float:
+def _plan_value(world: World, plan: Plan, cloud: Cloud, controls: Any) -> float:
     rules, counts, best = world.rules[0], cloud.counts, 0.0
-    sample, speed = cloud.particles[1 - cloud.head[0].side], 1 + SPEED_GAIN * controls[SPEED]
+    sample, speed = cloud.particles[1 - cloud.state[0].side], 1 + SPEED_GAIN * controls[SPEED]
     for ahead in range(1, 1 + HORIZON):
         counts[:], reachable = 0, False
         for i in range(SAMPLES):
@@ -61,38 +68,48 @@ def _worth(world: World, plan: Plan, cloud: Cloud, controls: Any) -> float:
 
 
 @inline
-def _take_sample(cloud: Cloud) -> None:
-    """Fill the cloud's spare side with equally likely particles."""
-    head = cloud.head[0]
-    particles, i = cloud.particles[head.side], 0
+def _take_sample(plan: Plan, cloud: Cloud) -> None:
+    """Fill the cloud's spare side with equally likely particles, each at a point of its region."""
+    state = cloud.state[0]
+    particles, i = cloud.particles[state.side], 0
     reached = particles[0].weight
     for place in range(SAMPLES):
-        while reached < (place + 0.5) / SAMPLES and i + 1 < head.count:
+        while reached < (place + 0.5) / SAMPLES and i + 1 < state.count:
             i += 1
             reached += particles[i].weight
-        cloud.particles[1 - head.side, place] = particles[i]
+        cloud.particles[1 - state.side, place] = particles[i]
+        if plan.region_axes != NO_REGIONS:
+            chosen = cloud.particles[1 - state.side, place]
+            chosen.a, chosen.b = draw_point(plan, cloud, region_of(cloud, chosen))
 
 
 @subroutine
 def choose(world: World, plan: Plan, cloud: Cloud, controls: Any) -> None:
-    """Improve one control after another, starting from the fixed ones, which win ties."""
+    """Improve one control after another, starting from the fixed ones, which win ties.
+
+    Args:
+        world: The packed task, which says which controls the agent has.
+        plan: The filter's sizes. With regions, only the speed is chosen.
+        cloud: The particles, with normalised weights.
+        controls: Filled in with the speed, angle and distance.
+    """
     rules = world.rules[0]
     for control in range(len(CHOICES)):
         controls[control] = rules.fixed[control]
-    _take_sample(cloud)
-    best = _worth(world, plan, cloud, controls)
-    sample = cloud.particles[1 - cloud.head[0].side]
+    _take_sample(plan, cloud)
+    best = _plan_value(world, plan, cloud, controls)
+    sample = cloud.particles[1 - cloud.state[0].side]
     undecided = False
     for i in range(SAMPLES):
         undecided |= sample[i].label != sample[0].label
     if not undecided:
         return
     for control in range(len(CHOICES)):
-        if rules.slots[control] and (control == SPEED or plan.integrated == NONE):
+        if rules.slots[control] and (control == SPEED or plan.region_axes == NO_REGIONS):
             chosen = controls[control]
             for choice in range(CHOICES[control]):
                 controls[control] = 2 * choice / (CHOICES[control] - 1) - 1
-                worth = _worth(world, plan, cloud, controls)
-                if worth > best + 1e-9:
-                    best, chosen = worth, controls[control]
+                value = _plan_value(world, plan, cloud, controls)
+                if value > best + 1e-9:
+                    best, chosen = value, controls[control]
             controls[control] = chosen

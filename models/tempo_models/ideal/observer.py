@@ -16,38 +16,80 @@ from tempo_env.world import pack
 from tempo_models.ideal import particles as kinds
 from tempo_models.ideal.choosing import BINS, SAMPLES
 from tempo_models.ideal.filtering import observe
-from tempo_models.ideal.particles import HEAD, PARTICLE, Cloud, Plan
-from tempo_models.ideal.region import MAX_VERTICES
+from tempo_models.ideal.particles import PARTICLE, STATE, Cloud, Plan
+from tempo_models.ideal.region import MAX_CORNERS, REGION
 from tempo_models.model import Model, Tensors
 from tempo_models.training.course import Course
 
 RETRIES = 3  # each with four times the particles
 MAX_COHORT = 20_000_000
+LARGE_COHORT = 200_000  # no copies are added for random cuts beyond this
 QUIET = 0.02  # sensor noise below this is finer than the particles can follow
+MORE_PER_NOISE = 8  # with regions, the particles are multiplied by this times the sensor noise
+
+
+def _varies(ends: tuple[float, float] | None) -> bool:
+    return ends is not None and ends[0] < ends[1]
+
+
+def _region_axes(scale: bool, distance: bool, size: bool) -> int:
+    """What the regions span, given which of these conditions vary."""
+    if not scale:
+        return kinds.DISTANCE_AND_SIZE if distance or size else kinds.NO_REGIONS
+    if distance:
+        return kinds.DISTANCE_AND_SIZE if size else kinds.SCALE_AND_DISTANCE
+    return kinds.SCALE_AND_SIZE if size else kinds.SCALE_ALONE
 
 
 def make_plan(task: Task, particles: int, key: int, retry: int = 0) -> Plan:
-    """Size the filter for a task."""
-    c, particles = task.conditions, particles * 4**retry
-    scale, distance, size, phase = (
-        ends is not None and ends[0] < ends[1] for ends in (c.scale, c.distance, c.size, c.phase)
-    )
-    integrated = kinds.DISTANCE_AND_SIZE if distance or size else kinds.NONE
-    if scale and not (distance and size):
-        integrated = kinds.SCALE_AND_SIZE if size else kinds.SCALE_AND_DISTANCE
+    """Size the filter for a task.
+
+    Args:
+        task: The shapes and the conditions.
+        particles: The observer's setting of that name.
+        key: Names the filter's sequence of random numbers.
+        retry: How many times every particle has died in this episode.
+
+    Returns:
+        The sizes and settings that the kernels read.
+    """
+    c = task.conditions
+    scale, distance, size, phase = map(_varies, (c.scale, c.distance, c.size, c.phase))
+    region_axes = _region_axes(scale, distance, size)
+    has_regions = region_axes != kinds.NO_REGIONS
+
     starts = len(task.shapes) * (sum(task.laps) if phase or c.phase is None else len(task.laps))
+    particles *= 4**retry
+    starts_are_drawn = phase or (scale and distance and size)
+    fewest_copies = particles // 256 if starts_are_drawn else 4**retry
+
+    # Where regions are cut at random, it takes several particles to cover one of them.
+    if has_regions:
+        for_noise = max(math.ceil(MORE_PER_NOISE * c.sensor_noise), 1)
+        for_prior = 3 if region_axes in (kinds.SCALE_AND_DISTANCE, kinds.SCALE_AND_SIZE) else 1
+        covering = min(max(for_noise, for_prior), LARGE_COHORT // starts)
+        fewest_copies = max(fewest_copies, covering * 4**retry)
+        particles *= for_noise
+
     copies = 1
-    if phase or c.translation_noise or integrated != kinds.NONE:
-        sampled = phase or (scale and distance and size)
-        copies = max(math.ceil(particles / starts), particles // 256 if sampled else 4**retry)
+    if phase or c.translation_noise or has_regions:
+        copies = max(math.ceil(particles / starts), fewest_copies)
+
     resolution = 0.0
     if c.sensor_noise < QUIET or retry:
         resolution = c.translation_noise * 8 / math.sqrt(particles) * 2**retry + phase / copies
-    return Plan(np.uint64(key), particles, copies, starts * copies, integrated, resolution)
+    return Plan(np.uint64(key), particles, copies, starts * copies, region_axes, resolution)
 
 
 class Belief:
-    """One episode's filter. If every particle dies, it replays the episode with more of them."""
+    """One episode's filter. If every particle dies, it replays the episode with more of them.
+
+    Args:
+        observer: A fitted observer, which gives the task and the number of particles.
+
+    Raises:
+        MemoryError: If the particles would not fit in memory.
+    """
 
     def __init__(self, observer: "Ideal") -> None:
         self._observer, self._retry = observer, 0
@@ -60,19 +102,28 @@ class Belief:
         size = max(plan.particles, plan.cohort) + 3 * plan.cohort * (
             observer.task.conditions.presentations > 1
         )
-        regions = 1 if plan.integrated == kinds.NONE else size
-        needed = 2 * (size * PARTICLE.itemsize + regions * MAX_VERTICES * 16)
+        regions = 1 if plan.region_axes == kinds.NO_REGIONS else size
+        needed = 2 * (size * PARTICLE.itemsize + regions * REGION.itemsize)
         fits_in_memory("the ideal observer", needed, "use fewer shapes, speeds or particles")
         self.cloud = Cloud(
-            np.zeros(1, HEAD),
+            np.zeros(1, STATE),
             np.empty((2, size), PARTICLE),
-            np.empty((2, regions, MAX_VERTICES, 2)),
-            np.empty((2 * MAX_VERTICES, 2)),
+            np.empty((2, regions), REGION),
+            np.empty((2 * MAX_CORNERS, 2)),
             np.empty((observer.task.n_categories + 1, BINS + 1)),
         )
 
     def observe(self, readings: np.ndarray, *, choosing: bool = False) -> np.ndarray:
-        """The actions for further readings. NaN stands for a step without one."""
+        """Take in further readings.
+
+        Args:
+            readings: The next readings, (steps,). NaN stands for a step without one.
+            choosing: Whether to choose each step's controls, or hold the fixed ones. Either way
+                they are appended to `self.controls`.
+
+        Returns:
+            Each step's expected next reading and posterior over categories, (steps, 1 + K).
+        """
         first = len(self._readings)
         self._readings = np.concatenate([self._readings, readings])
         controls = np.nan if choosing else self._observer.world.rules["fixed"][0, :ANSWER]
@@ -92,7 +143,7 @@ class Belief:
                 forgiving,
             )
             # Answers already given stand: a replay was prompted by a later reading.
-            seen = max(answered, self.cloud.head["seen"][0])
+            seen = max(answered, self.cloud.state["seen"][0])
             answers[answered - first : seen - first], answered = actions[answered:seen], seen
             if done:
                 return answers
@@ -100,17 +151,18 @@ class Belief:
             self._renew()
 
     def copy(self) -> Self:
-        twin, (head, particles, regions, spare, counts) = copy.copy(self), self.cloud
+        """An independent filter in the same state."""
+        twin, (state, particles, regions, scratch, counts) = copy.copy(self), self.cloud
         twin.cloud = Cloud(
-            head.copy(),
+            state.copy(),
             np.empty_like(particles),
             np.empty_like(regions),
-            spare.copy(),
+            scratch.copy(),
             counts.copy(),
         )
-        side, count, used = (head[name][0] for name in ("side", "count", "regions"))
+        side, count, used = (state[name][0] for name in ("side", "count", "regions"))
         twin.cloud.particles[side, :count].view("u1")[:] = particles[side, :count].view("u1")
-        twin.cloud.regions[side, :used] = regions[side, :used]
+        twin.cloud.regions[side, :used].view("u1")[:] = regions[side, :used].view("u1")
         return twin
 
 
@@ -122,6 +174,7 @@ class Ideal(Model):
 
     Attributes:
         particles: How many hypotheses it follows, once the first readings have thinned them out.
+            Where distance, size or scale vary, strong sensor noise multiplies this by up to 8.
     """
 
     name, learns = "ideal", False
@@ -140,7 +193,7 @@ class Ideal(Model):
         self.task, self.world = task, pack(task, steered=True)
         self.key = int(np.random.default_rng(self.record["seed"]).integers(2**63))
         plan, fixed = make_plan(task, self.particles, self.key), task.conditions.fixed_controls
-        if plan.integrated != kinds.NONE and (fixed[ANGLE] or fixed[DISTANCE]):
+        if plan.region_axes != kinds.NO_REGIONS and (fixed[ANGLE] or fixed[DISTANCE]):
             raise ValueError(
                 "the ideal observer cannot follow a tilted or shifted sensor while scale, distance "
                 "or size vary; hold those, or leave the angle and distance controls at 0"
@@ -166,7 +219,7 @@ class Ideal(Model):
     def run(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
         rows, steps = self._sequences(readings, lengths)
         ends = [None] * len(rows) if steps is None else steps[:, None]
-        # An episode at a time, since each filter takes about a megabyte.
+        # An episode at a time, since each filter takes a megabyte or more.
         pairs = zip(rows[:, None], ends, strict=True)
         return np.concatenate([self._advance(row, None, end)[0] for row, end in pairs])
 
