@@ -34,13 +34,21 @@ def one_of(name: str, value: Any, allowed: Collection[Any]) -> Any:
     return value
 
 
-def fits_in_memory(request: str, size: float, remedy: str) -> None:
-    """Refuse a request for `size` bytes that the machine cannot hold."""
-    if size < 2**27:  # asking the system would cost more than a small request itself
-        return
+def available_memory() -> int:
+    """The bytes that this process can still use, within any cgroup limit (Docker, Slurm)."""
+    import proclimits
     import psutil
 
-    available = psutil.virtual_memory().available
+    on_the_machine = psutil.virtual_memory().available
+    limited = proclimits.get_memory_budget()
+    return on_the_machine if limited is None else min(on_the_machine, limited.available)
+
+
+def fits_in_memory(request: str, size: float, remedy: str) -> None:
+    """Refuse a request for `size` bytes that this process cannot hold."""
+    if size < 2**27:  # asking the system would cost more than a small request itself
+        return
+    available = available_memory()
     if size > available:
         raise MemoryError(
             f"{request} needs {size / 2**30:,.1f} GiB, "

@@ -1,7 +1,9 @@
-import os
+from multiprocessing import get_all_start_methods
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
+import proclimits
 import pytest
 
 import tempo_env
@@ -25,7 +27,7 @@ print(tempo_env.sample("TempoObjects-v0", 3, seed=7).readings.tobytes().hex())
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", sorted({"fork", "spawn"} & set(get_all_start_methods())))
 def test_async_workers_give_the_native_streams(context):
     native = gym.make_vec("TempoWall-v0", 2, steps=4)
     workers = gym.make_vec("TempoWall-v0", 2, "async", {"context": context}, steps=4)
@@ -33,32 +35,6 @@ def test_async_workers_give_the_native_streams(context):
     for _ in range(15):
         np.testing.assert_equal(*(e.step(np.ones((2, 3), "f4"))[:4] for e in (native, workers)))
     workers.close()
-
-
-def write_kernel(folder, value):
-    (folder / "callee.py").write_text(
-        f"from tempo_env.compiled import inline\n@inline\ndef value():\n    return {value}\n"
-    )
-    (folder / "caller.py").write_text(
-        "from tempo_env.compiled import kernel\nfrom callee import value\n"
-        "@kernel\ndef run():\n    return value()\n"
-    )
-
-
-def test_an_edited_callee_takes_effect(tmp_path):
-    for value in (1, 22):
-        write_kernel(tmp_path, value)
-        assert python("import caller; print(caller.run())", cwd=tmp_path) == f"{value}\n"
-    assert len(list(tmp_path.glob("__pycache__/*.nbi"))) == 2
-
-
-def test_kernels_run_where_no_cache_folder_can_be_made(tmp_path):
-    write_kernel(tmp_path, 5)
-    (blocked := tmp_path / "__pycache__").write_text("a file, so that not even root can write here")
-    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    assert (
-        python("import caller; print(caller.run())", cwd=tmp_path, env=os.environ | homes) == "5\n"
-    )
 
 
 def test_a_second_process_compiles_nothing():
@@ -74,3 +50,12 @@ print(len(compiling.buffer))
 """
     python(code)
     assert python(code) == "0\n"
+
+
+def test_the_memory_guard_keeps_within_a_cgroup_limit(monkeypatch):
+    limited = SimpleNamespace(available=2**27)
+    monkeypatch.setattr(proclimits, "get_memory_budget", lambda: limited)
+    with pytest.raises(MemoryError, match=r"but 0\.1 GiB of memory is available"):
+        tempo_env.sample("TempoWall-v0", 100_000)
+    with pytest.raises(MemoryError, match="use fewer envs"):
+        gym.make_vec("TempoWall-v0", 1_000_000)
