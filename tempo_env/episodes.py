@@ -7,6 +7,7 @@ import numpy as np
 
 from tempo_env.automaton import AUTOMATON, draw_presentation, move, sense
 from tempo_env.compiled import kernel
+from tempo_env.locks import Lock
 from tempo_env.simd.groups import GROUP, grouped, member, together
 from tempo_env.simd.lanes import where
 from tempo_env.simd.memory import take
@@ -101,6 +102,7 @@ class Player:
 
     def __init__(self, world: World, key: int, label: int, phase: float) -> None:
         self._world, self._played = world, 0
+        self._lock = Lock()  # threads that share a stream would share its automata too
         self._recorded = world.extras is not None and len(world.extras.missing) > 0
         self._automata = np.zeros(1, AUTOMATON)
         self._groups = {size: grouped(AUTOMATON, size, size) for size in (1, GROUP)}
@@ -120,10 +122,15 @@ class Player:
 
     def lengths(self, count: int) -> np.ndarray:
         """The steps that each of the next `count` episodes will have."""
-        return self._drawn(count)[2]
+        with self._lock:
+            return self._drawn(count)[2]
 
     def play(self, count: int) -> tuple[Any, ...]:
         """The next `count` episodes, as the fields of a `Batch`."""
+        with self._lock:
+            return self._play(count)
+
+    def _play(self, count: int) -> tuple[Any, ...]:
         world, before = self._world, self._played
         draws, spans, lengths = self._drawn(count)
         labels = np.empty((count, lengths.max()), np.int64)
