@@ -122,6 +122,7 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has neither of these signals")
 def test_interrupted_killed_and_concurrent_commands_give_the_same_scores(folder):
     def stored():
         return len(list(folder.glob("out/runs/*.json")))
