@@ -1,5 +1,6 @@
 """What the single and the vector env share."""
 
+import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,9 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from tempo_env.checks import one_of
 from tempo_env.conditions import PER_EPISODE
+from tempo_env.locks import Lock
 from tempo_env.randomness import SPLITS
 from tempo_env.registry import TaskSource, build_task, settings_of
 from tempo_env.scoring import USUAL, preset
+from tempo_env.specs import source_in, spec_arguments
 from tempo_env.world import pack
 
 if TYPE_CHECKING:
@@ -36,6 +39,7 @@ class Front:
         split: str,
         conditions: dict[str, Any],
     ) -> None:
+        task = source_in(task)
         self.task = build_task(task, **conditions).for_split(one_of("split", split, SPLITS))
         self.render_mode = one_of("render_mode", render_mode, [None, *RENDER_MODES])
         self.split = split
@@ -45,7 +49,14 @@ class Front:
             "reward": reward,
             "render_mode": render_mode,
             "split": split,
+            "max_episode_steps": None,
+            "overridden": [
+                method.__qualname__
+                for method in (getattr(type(self), name) for name in ("reset", "step"))
+                if not method.__module__.startswith("tempo_env.")
+            ],
         }
+        self._lock = Lock()  # lets threads share the env
         if reward == USUAL:
             reward = "final" if "answer" in self.task.conditions.controls else "joint"
         self._weights = preset(reward)
@@ -103,12 +114,18 @@ class Front:
             raise AttributeError(
                 f"{name} is fixed when the env is made; make a new env to change it"
             )
+        if name == "spec" and value is not None:  # Gymnasium fills it with the arguments as given
+            value.kwargs = spec_arguments(value.kwargs)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in self.__dict__.items() if name not in ("_begin", "_step")
-        }
+        """A snapshot between two steps, which shares nothing that a step changes."""
+        with self._lock:
+            state = dict(self.__dict__)
+            for name in state.keys() & {"_automata", "_latest", "_actions", "_elapsed", "_camera"}:
+                state[name] = copy.deepcopy(state[name])
+        del state["_begin"], state["_step"]
+        return state | {"_lock": Lock()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

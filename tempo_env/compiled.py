@@ -55,14 +55,15 @@ def subroutine(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, nogil: bool = True) -> Function:
     """Compile a function on its first call, and keep the machine code on disk.
 
     The kernel is compiled again after an edit to any helper or constant that it reaches.
+    With `nogil=False` it holds the GIL, so that no other thread can interleave with a call.
     """
     if "<locals>" in function.__qualname__:  # each closure needs its own name in the machine code
         function.__qualname__ = f"{function.__name__}_{fingerprint(function)}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)

@@ -9,16 +9,22 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from tempo_env.checks import number
 from tempo_env.controls import CONTROLS, SPEED_GAIN
-from tempo_env.registry import get_task
-from tempo_env.task import Task
+from tempo_env.introspection import AnyEnv, sub_envs_differ
+from tempo_env.locks import Lock
+from tempo_env.registry import tasks_inside
 
 
 class _Costs:
     """−time − movement × (steps moved + changes of the angle and distance controls), a step."""
 
-    def __init__(self, task: Task, time: float, movement: float) -> None:
+    def __init__(self, env: AnyEnv, time: float, movement: float) -> None:
         self._time, self._movement = number("time", time, 0), number("movement", movement, 0)
-        self._task = task
+        self._task, *others = tasks_inside(env)
+        for name in ("controls", "fixed_controls"):
+            expected = getattr(self._task.conditions, name)
+            for other in others:
+                if (value := getattr(other.conditions, name)) != expected:
+                    raise sub_envs_differ(name, expected, value)
 
     def of(self, before: np.ndarray, actions: Any) -> np.ndarray:
         """`before` holds the observations that the actions answer, and so the last commands."""
@@ -40,16 +46,19 @@ class Cost(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def __init__(self, env: gym.Env[Any, Any], time: float = 0.0, movement: float = 0.0) -> None:
         RecordConstructorArgs.__init__(self, time=time, movement=movement)
         super().__init__(env)
-        self._costs = _Costs(get_task(env.unwrapped), time, movement)
+        self._costs = _Costs(env, time, movement)
+        self._lock = Lock()  # a step and the observations that it answers belong together
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(**arguments)
-        self._before = observation.copy()
+        with self._lock:
+            observation, info = self.env.reset(**arguments)
+            self._before = observation.copy()
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        cost, self._before = self._costs.of(self._before, action), observation.copy()
+        with self._lock:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            cost, self._before = self._costs.of(self._before, action), observation.copy()
         return observation, float(reward) + float(cost), terminated, truncated, info
 
 
@@ -58,15 +67,18 @@ class VectorCost(VectorWrapper):
 
     def __init__(self, env: VectorEnv, time: float = 0.0, movement: float = 0.0) -> None:
         super().__init__(env)
-        self._costs = _Costs(get_task(env.unwrapped), time, movement)
+        self._costs = _Costs(env, time, movement)
+        self._lock = Lock()  # a step and the observations that it answers belong together
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        observations, info = self.env.reset(**arguments)
-        self._before = observations.copy()
+        with self._lock:
+            observations, info = self.env.reset(**arguments)
+            self._before = observations.copy()
         return observations, info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        observations, rewards, terminated, truncated, info = self.env.step(actions)
-        costs, self._before = self._costs.of(self._before, actions), observations.copy()
+        with self._lock:
+            observations, rewards, terminated, truncated, info = self.env.step(actions)
+            costs, self._before = self._costs.of(self._before, actions), observations.copy()
         scored = info.get("_target", False) | info.get("_final_info", False)
         return observations, rewards + np.where(scored, costs, 0), terminated, truncated, info

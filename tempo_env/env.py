@@ -26,10 +26,17 @@ from tempo_env.world import World, pins
 
 Observation = NDArray[np.float32]
 
+_SAME_STREAM = np.empty(0, np.uint64)
+
 
 @cache
 def _kernels(steered: bool) -> tuple[Any, Any]:
-    def start(world: World, automata: Any, label: int, phase: float, observation: Any) -> None:
+    def start(
+        world: World, automata: Any, new_stream: Any, label: int, phase: float, observation: Any
+    ) -> None:
+        """Begin an episode: the first of the stream whose key `new_stream` holds, if any."""
+        if len(new_stream):
+            automata[0].stream, automata[0].episode = new_stream[0], 0
         begin(world, automata[0], label, phase)
         observation[0] = sense(world, automata[0])
         if steered:
@@ -56,7 +63,7 @@ def _kernels(steered: bool) -> tuple[Any, Any]:
         reward = reward_of(weights, action, len(world.first_shape) - 1, target, label, last)
         return DONE, reward, automaton.left == 0, target, label, last
 
-    return kernel(start), kernel(step)
+    return kernel(start, nogil=False), kernel(step, nogil=False)
 
 
 class TempoEnv(Front, gym.Env[Any, Any]):
@@ -105,7 +112,7 @@ class TempoEnv(Front, gym.Env[Any, Any]):
     def _bind(self) -> None:
         state, row = (self._world, self._automata), np.empty(1, FLOAT32)
         start, step = _kernels(self._world.extras is not None)
-        self._begin = partial(specialise(start, *state, 0, 0.0, row), *state)
+        self._begin = partial(specialise(start, *state, _SAME_STREAM, 0, 0.0, row), *state)
         self._step = partial(
             specialise(step, *state, self._weights, row, row), *state, self._weights
         )
@@ -114,17 +121,19 @@ class TempoEnv(Front, gym.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         label, phase = pins(self.task, options)
-        if seed is not None or not self._seeded:
-            key = stream_key(
-                int(self.np_random.integers(2**63)) if seed is None else seed, self.split
-            )
-            super().reset(seed=None if seed is None else int(seed))
-            self._automata["stream"], self._automata["episode"] = key, 0
-            self._seeded = True
-        observation = np.empty(self._width, FLOAT32)
-        self._begin(label, phase, observation)
-        if self._camera is not None:
-            self._camera.record(self._automata, observation[None])
+        with self._lock:
+            new_stream = _SAME_STREAM
+            if seed is not None or not self._seeded:
+                key = stream_key(
+                    int(self.np_random.integers(2**63)) if seed is None else seed, self.split
+                )
+                super().reset(seed=None if seed is None else int(seed))
+                new_stream = np.array([key], np.uint64)
+                self._seeded = True
+            observation = np.empty(self._width, FLOAT32)
+            self._begin(new_stream, label, phase, observation)
+            if self._camera is not None:
+                self._camera.record(self._automata, observation[None])
         return observation, {}
 
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -136,15 +145,19 @@ class TempoEnv(Front, gym.Env[Any, Any]):
         ):
             action = self._as_action(action, self._action_shape)
         observation = np.empty(self._width, FLOAT32)
-        status, reward, terminated, target, label, last = self._step(action, observation)
+        if self._camera is None:  # the kernel holds the GIL, so a step is atomic without the lock
+            status, reward, terminated, target, label, last = self._step(action, observation)
+        else:
+            with self._lock:
+                status, reward, terminated, target, label, last = self._step(action, observation)
+                if status == DONE:
+                    self._camera.record(self._automata, observation[None], action[None])
         if status:
             if status == NOT_FINITE:
                 raise self._bad_action(self._action_shape, str(action))
             raise gym.error.ResetNeeded(
                 "call reset() before the first step() and after each episode"
             )
-        if self._camera is not None:
-            self._camera.record(self._automata, observation[None], action[None])
         return (
             observation,
             reward,
@@ -154,7 +167,8 @@ class TempoEnv(Front, gym.Env[Any, Any]):
         )
 
     def render(self) -> Any:
-        return self._film().render(0)
+        with self._lock:
+            return self._film().render(0)
 
     def close(self) -> None:
         if self._camera is not None:

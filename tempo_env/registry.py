@@ -7,11 +7,24 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from tempo_env.checks import whole
 from tempo_env.conditions import NAMES, PER_EPISODE
-from tempo_env.introspection import AnyEnv, shared_argument
+from tempo_env.introspection import (
+    TIME_LIMIT_REMEDY,
+    AnyEnv,
+    arguments_of,
+    refuse_what_would_be_ignored,
+    shared_argument,
+    sub_envs_differ,
+    would_be_ignored,
+)
+from tempo_env.specs import source_in, spec_arguments
 from tempo_env.task import Task
 
 ENTRY_POINT = "tempo_env.env:TempoEnv"
+
+# The arguments of an env that are no part of its task, with their defaults.
+ENV_ARGUMENTS = {"reward": "default", "render_mode": None, "split": "train"}
 
 TaskSource = Task | Callable[..., Task] | str
 TaskLike = Task | str | gym.Env | gym.vector.VectorEnv
@@ -24,10 +37,12 @@ def register(env_id: str, task: TaskSource, **defaults: Any) -> None:
         env_id: A Gymnasium id, such as "MyWalls-v0".
         task: A `Task`; or a function that returns one, whose keyword arguments become settings of
             the env; or "module:function", to import that function only when it is needed.
-        **defaults: Conditions and settings that differ from the task's own.
+        **defaults: Conditions and settings that differ from the task's own, and any of `reward`,
+            `render_mode`, `split` and `max_episode_steps`.
     """
+    limit = defaults.pop("max_episode_steps", None)
     if isinstance(task, Task):
-        task.with_conditions(**{k: v for k, v in defaults.items() if k != "reward"})
+        task.with_conditions(**{k: v for k, v in defaults.items() if k not in ENV_ARGUMENTS})
     elif not (callable(task) or isinstance(task, str)):
         raise ValueError(f"task must be a Task or a function that returns one, got {task!r:.80}")
     gym.register(
@@ -37,7 +52,8 @@ def register(env_id: str, task: TaskSource, **defaults: Any) -> None:
         # The env guards its own calls, and each of these wrappers would cost as much as its step.
         order_enforce=False,
         disable_env_checker=True,
-        kwargs={"task": task, **defaults},
+        max_episode_steps=None if limit is None else whole("max_episode_steps", limit),
+        kwargs=spec_arguments({"task": task, **defaults}),
     )
 
 
@@ -47,23 +63,62 @@ def env_ids() -> list[str]:
 
 
 def get_task(env: TaskLike, **conditions: Any) -> Task:
-    """The task behind an env id, an env or a task, with `conditions` and settings applied."""
-    if isinstance(env, gym.Env | gym.vector.VectorEnv):
-        if env is not env.unwrapped:
-            raise ValueError(
-                f"the wrapper {type(env).__name__} would be ignored here, since only the env's "
-                "task is used; give env.unwrapped or the env's id"
-            )
-        inner: Any = env  # sync and async vector envs must ask a sub-env
-        env = (
-            inner.get_attr("task")[0] if hasattr(inner, "get_attr") else getattr(inner, "task", env)
-        )
+    """The task behind an env id, an env or a task, with `conditions` and settings applied.
+
+    Raises:
+        ValueError: If the env has anything that its task lacks, and that would thus be ignored:
+            a wrapper, also round a sub-env; a time limit; or sub-envs that differ.
+    """
     if isinstance(env, Task):
         return env.with_conditions(**conditions)
-    registered = dict(_spec_arguments(env))
-    if PER_EPISODE in conditions:
-        registered.pop("presentations", None)
-    return build_task(**registered | conditions)
+    if isinstance(env, AnyEnv):
+        refuse_what_would_be_ignored(env)
+        return _shared_task(env, conditions)
+    spec = _spec_of(env)
+    if spec.max_episode_steps is not None:
+        raise would_be_ignored(f"the max_episode_steps of {env}", TIME_LIMIT_REMEDY)
+    if spec.additional_wrappers:
+        raise would_be_ignored(f"the wrapper {spec.additional_wrappers[0].name} of {env}")
+    return _registered_task(spec, conditions)
+
+
+def task_and_arguments(env: TaskLike, **changes: Any) -> tuple[Task, dict[str, Any]]:
+    """What makes an env like `env`: its task, and its arguments that are not conditions.
+
+    `changes` are arguments of `gym.make`, and replace the env's own.
+    """
+    names = [*ENV_ARGUMENTS, "max_episode_steps"]
+    changed = {name: changes.pop(name) for name in names if name in changes}
+    if isinstance(env, str) and not (spec := _spec_of(env)).additional_wrappers:
+        task, own = _registered_task(spec, changes), {"max_episode_steps": spec.max_episode_steps}
+    else:
+        task, own = get_task(env, **changes), {}
+    own |= {name: _argument_given(env, name) for name in ENV_ARGUMENTS if name not in changed}
+    return task, own | changed
+
+
+def tasks_inside(env: AnyEnv) -> list[Task]:
+    """The task of an env, or of each of its sub-envs, for a wrapper that really steps them."""
+    return [arguments["task"] for arguments in arguments_of(env)]
+
+
+def split_for(env: TaskLike, asked: str | None, usual: str = "train") -> str:
+    """The split to draw from: the one `asked` for, else the env's own, else the `usual` one.
+
+    "train" is every env's default, so it counts as no choice.
+
+    Raises:
+        ValueError: If the env was made for another split than the one `asked` for.
+    """
+    own = _argument_given(env, "split")
+    if own == "train":
+        return usual if asked is None else asked
+    if asked not in (None, own):
+        raise ValueError(
+            f"the env was made with split={own!r}, but the {asked!r} split is used here; "
+            "give an env without a split"
+        )
+    return str(own)
 
 
 def reward_given(env: TaskLike) -> str | None:
@@ -74,15 +129,12 @@ def reward_given(env: TaskLike) -> str | None:
     Raises:
         ValueError: If `env` is not a Tempo env, or its sub-envs differ in their reward.
     """
-    if isinstance(env, Task):
-        return "default"
-    if isinstance(env, AnyEnv):
-        return shared_argument(env, "reward")
-    return _spec_of(env).kwargs.get("reward", "default")
+    return _argument_given(env, "reward")
 
 
 def build_task(task: TaskSource, **arguments: Any) -> Task:
     """Make a task from its source, handing each argument to the source or to the conditions."""
+    task = source_in(task)
     if isinstance(task, Task):
         return task.with_conditions(**arguments)
     own = settings_of(task)
@@ -98,6 +150,7 @@ def build_task(task: TaskSource, **arguments: Any) -> Task:
 
 def settings_of(task: TaskSource) -> dict[str, Any]:
     """A task's own settings, such as its difficulty, with their defaults."""
+    task = source_in(task)
     if isinstance(task, Task):
         return {}
     return {name: p.default for name, p in inspect.signature(_builder(task)).parameters.items()}
@@ -107,8 +160,30 @@ def _builder(task: Callable[..., Task] | str) -> Callable[..., Any]:
     return load_env_creator(task) if isinstance(task, str) else task
 
 
-def _spec_arguments(env_id: Any) -> dict[str, Any]:
-    return {name: value for name, value in _spec_of(env_id).kwargs.items() if name != "reward"}
+def _argument_given(env: TaskLike, name: str) -> Any:
+    if isinstance(env, Task):
+        return ENV_ARGUMENTS[name]
+    if isinstance(env, AnyEnv):
+        return shared_argument(env, name)
+    return _spec_of(env).kwargs.get(name, ENV_ARGUMENTS[name])
+
+
+def _registered_task(spec: EnvSpec, conditions: dict[str, Any]) -> Task:
+    registered = {name: value for name, value in spec.kwargs.items() if name not in ENV_ARGUMENTS}
+    if PER_EPISODE in conditions:
+        registered.pop("presentations", None)
+    return build_task(**registered | conditions)
+
+
+def _shared_task(env: AnyEnv, conditions: dict[str, Any]) -> Task:
+    """The one task that all sub-envs have, once `conditions` are applied."""
+    first, *others = (task.with_conditions(**conditions) for task in tasks_inside(env))
+    expected = first.conditions.as_json() | {"shapes": first.digest} if others else {}
+    for other in others:
+        for name, value in (other.conditions.as_json() | {"shapes": other.digest}).items():
+            if value != expected[name]:
+                raise sub_envs_differ(name, expected[name], value)
+    return first
 
 
 def _spec_of(env_id: Any) -> EnvSpec:

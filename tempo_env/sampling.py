@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tempo_env.checks import fits_in_memory, whole
 from tempo_env.episodes import PER_PRESENTATION, Player
 from tempo_env.randomness import stream_key
-from tempo_env.registry import TaskLike, get_task
+from tempo_env.registry import TaskLike, get_task, split_for
 from tempo_env.task import MAX_PADDING, Task
 from tempo_env.world import pack, pins
 
@@ -175,7 +175,7 @@ def sample(
     episodes: int,
     *,
     seed: int | None = None,
-    split: str = "train",
+    split: str | None = None,
     options: Mapping[str, Any] | None = None,
     **conditions: Any,
 ) -> Batch:
@@ -188,6 +188,7 @@ def sample(
         episodes: How many.
         seed: None draws fresh episodes.
         split: "train", "validation" or "test": unrelated streams. `evaluate` scores on "test".
+            The default is the env's own split, which is usually "train".
         options: As in `reset`, for every episode.
         **conditions: As in `gym.make`.
 
@@ -196,4 +197,4 @@ def sample(
         >>> batch.readings.shape, batch.labels.shape, batch.lengths.tolist()
         ((3, 17), (3, 16), [16, 16, 16])
     """
-    return Stream(get_task(env, **conditions), seed, split, options).take(episodes)
+    return Stream(get_task(env, **conditions), seed, split_for(env, split), options).take(episodes)

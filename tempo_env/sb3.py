@@ -1,14 +1,15 @@
 """A native Stable-Baselines3 `VecEnv`. It needs the extra `rl`."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from tempo_env.base import Front
-from tempo_env.registry import TaskLike, get_task
+from tempo_env.locks import Lock
+from tempo_env.registry import TaskLike, task_and_arguments, tasks_inside
 from tempo_env.vector import TempoVectorEnv
 
 try:
@@ -18,6 +19,8 @@ except ImportError:
         'this needs Stable-Baselines3 and sb3-contrib: in Tempo\'s folder, pip install -e ".[rl]"'
     ) from None
 
+_OWN_KEYS = {"target", "_target", "label", "_label", "last", "_last"}
+
 
 class TempoVecEnv(VecEnv):
     """A Tempo vector env with autoreset disabled, perhaps in reward wrappers, as SB3 wants it."""
@@ -25,39 +28,47 @@ class TempoVecEnv(VecEnv):
     def __init__(self, envs: VectorEnv) -> None:
         if envs.metadata.get("autoreset_mode") is not AutoresetMode.DISABLED:
             raise ValueError('TempoVecEnv needs a vector env made with autoreset_mode="Disabled"')
-        self.envs, self.task = envs, get_task(envs.unwrapped)
+        self.envs, self.task = envs, tasks_inside(envs)[0]
+        self._lock = Lock()
+        self._waiting: dict[int, np.ndarray] = {}  # each thread's actions, until its step_wait
+        self._latest_actions: Any = None
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+        self.metadata = self.get_attr("metadata")[0]
 
     def reset(self) -> np.ndarray:
-        options = self._options
-        if all(chosen == options[0] for chosen in options):
-            observations = self.envs.reset(seed=self._seeds, options=options[0])[0]  # type: ignore[arg-type]
-        else:
-            self.envs.reset()
-            for mask, chosen in zip(np.eye(self.num_envs, dtype=bool), options, strict=True):
-                chosen = chosen | {"reset_mask": mask}
-                observations = self.envs.reset(seed=self._seeds, options=chosen)[0]  # type: ignore[arg-type]
-        self._reset_seeds()
-        self._reset_options()
+        with self._lock:
+            options, everyone = self._options, np.ones(self.num_envs, bool)
+            if all(chosen == options[0] for chosen in options):
+                observations = self._reset_some(everyone, self._seeds, options[0])
+            else:
+                self.envs.reset()
+                for mask, chosen in zip(np.eye(self.num_envs, dtype=bool), options, strict=True):
+                    observations = self._reset_some(mask, self._seeds, chosen)
+            self._reset_seeds()
+            self._reset_options()
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
+        self._latest_actions = self._waiting[threading.get_ident()] = actions
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
-        observations, rewards, ended, _, info = self.envs.step(self._actions)
-        answers = zip(
-            info["target"].tolist(), info["label"].tolist(), info["last"].tolist(), strict=False
-        )
-        infos = [
-            {"target": target, "label": label, "last": last, "TimeLimit.truncated": False}
-            for target, label, last in answers
-        ]
-        if done := ended.nonzero()[0].tolist():
-            for i in done:
-                infos[i]["terminal_observation"] = observations[i]
-            observations = self.envs.reset(options={"reset_mask": ended})[0]
+        actions = self._waiting.pop(threading.get_ident(), self._latest_actions)
+        with self._lock:
+            observations, rewards, terminated, truncated, info = self.envs.step(actions)
+            infos, ended = _step_infos(info, truncated & ~terminated), terminated | truncated
+            if done := ended.nonzero()[0].tolist():
+                for i in done:
+                    infos[i]["terminal_observation"] = observations[i]
+                observations = self._reset_some(ended, seed=None, options={})
         return observations, rewards.astype(np.float32), ended, infos
+
+    def _reset_some(self, chosen: np.ndarray, seed: Any, options: dict[str, Any]) -> np.ndarray:
+        mask = {} if chosen.all() else {"reset_mask": chosen}
+        observations, info = self.envs.reset(seed=seed, options=options | mask)
+        if info:
+            for i in np.flatnonzero(chosen):
+                self.reset_infos[i] = _info_of(info, i)
+        return observations
 
     def close(self) -> None:
         self.envs.close()
@@ -66,7 +77,22 @@ class TempoVecEnv(VecEnv):
         return list(self.envs.render() or [None] * self.num_envs)  # type: ignore[arg-type]
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return [getattr(self.envs.unwrapped, attr_name)] * len(list(self._get_indices(indices)))
+        """An attribute as each single env would have it. The outermost wrapper's comes first."""
+        chosen = list(self._get_indices(indices))
+        if attr_name in ("observation_space", "action_space"):
+            return [getattr(self.envs, f"single_{attr_name}")] * len(chosen)
+        if attr_name == "metadata":
+            metadata = {k: v for k, v in self.envs.metadata.items() if k != "autoreset_mode"}
+            return [metadata] * len(chosen)
+        layer: Any = self.envs
+        while layer is not layer.unwrapped and not hasattr(layer, attr_name):
+            layer = layer.env
+        if isinstance(layer, SyncVectorEnv | AsyncVectorEnv):
+            if not all(layer.call("has_wrapper_attr", attr_name)):
+                raise AttributeError(f"the envs have no attribute {attr_name!r}")
+            values = layer.get_attr(attr_name)
+            return [values[i] for i in chosen]
+        return [getattr(layer, attr_name)] * len(chosen)
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         raise AttributeError(
@@ -84,6 +110,35 @@ class TempoVecEnv(VecEnv):
         return [False] * len(list(self._get_indices(indices)))
 
 
+def _step_infos(info: dict[str, Any], cut_short: np.ndarray) -> list[dict[str, Any]]:
+    """A vector env's info as a dict for each env, with any keys that wrappers have added."""
+    columns = (info["target"], info["label"], info["last"], cut_short)
+    infos = [
+        {"target": target, "label": label, "last": last, "TimeLimit.truncated": cut}
+        for target, label, last, cut in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+    if added := {key: info[key] for key in info.keys() - _OWN_KEYS}:
+        for i, single in enumerate(infos):
+            single.update(_info_of(added, i))
+    return infos
+
+
+def _info_of(info: dict[str, Any], env: int) -> dict[str, Any]:
+    """One env's part of a vector env's info, in which `_key` says which envs have `key`."""
+    single = {}
+    for key, values in info.items():
+        is_mask = isinstance(key, str) and key.startswith("_") and key[1:] in info
+        if is_mask or (f"_{key}" in info and not info[f"_{key}"][env]):
+            continue
+        if isinstance(values, dict):
+            single[key] = _info_of(values, env)
+        elif isinstance(values, list | tuple) or np.ndim(values) > 0:
+            single[key] = values[env]
+        else:  # one value for all envs
+            single[key] = values
+    return single
+
+
 def make_vec_env(
     env: TaskLike, n_envs: int = 1, seed: int | None = None, **arguments: Any
 ) -> TempoVecEnv:
@@ -91,16 +146,7 @@ def make_vec_env(
 
     `arguments` are those of `gym.make`. Wrap the result in `VecMonitor` for episode statistics.
     """
-    own = {
-        name: arguments.pop(name)
-        for name in ("reward", "render_mode", "split")
-        if name in arguments
-    }
-    if isinstance(env, str) and (spec := gym.registry.get(env)) and "reward" in spec.kwargs:
-        own.setdefault("reward", spec.kwargs["reward"])
-    task = get_task(env, **arguments)
-    if isinstance(env, Front):
-        own.setdefault("reward", getattr(env, "reward"))  # noqa: B009  (a setting, not an attribute)
+    task, own = task_and_arguments(env, **arguments)
     envs = TempoVecEnv(TempoVectorEnv(task, n_envs, autoreset_mode=AutoresetMode.DISABLED, **own))
     if seed is not None:
         envs.seed(seed)

@@ -27,7 +27,8 @@ Observations = NDArray[np.float32]
 class TempoVectorEnv(Front, VectorEnv):
     """`num_envs` copies of `TempoEnv`, with the streams and infos of `SyncVectorEnv`.
 
-    It takes `TempoEnv`'s arguments, and `autoreset_mode`. As everywhere in Gymnasium,
+    It takes `TempoEnv`'s arguments, `autoreset_mode`, and `max_episode_steps`, which truncates
+    episodes as it does in `gym.make`. As everywhere in Gymnasium,
     `reset(seed=s)` gives env i the seed s + i.
     """
 
@@ -42,6 +43,7 @@ class TempoVectorEnv(Front, VectorEnv):
         reward: str | None = USUAL,
         render_mode: str | None = None,
         split: str = "train",
+        max_episode_steps: int | None = None,
         **conditions: Any,
     ) -> None:
         self.num_envs = whole("num_envs", num_envs)
@@ -53,13 +55,20 @@ class TempoVectorEnv(Front, VectorEnv):
         self._mode = AutoresetMode(mode)
         self.metadata = {**self.metadata, "autoreset_mode": self._mode}
         self._started = False
+        unlimited = max_episode_steps is None or max_episode_steps == -1  # as in gym.make
+        self._limit = None if unlimited else whole("max_episode_steps", max_episode_steps)
+        self._elapsed = np.zeros(self.num_envs, np.int64)  # kept up only under a limit
         automata = grouped(AUTOMATON, self.num_envs)
         automata["steps"] = 1  # the last group's spare automata move too, and need a lap to wrap in
         self._room = len(automata) * GROUP
         self._latest = np.zeros((self._room, *built.observation_space.shape), FLOAT32)
         self._actions = np.zeros((self._room, *built.action_space.shape), FLOAT32)
         super().__init__(task, automata, reward, render_mode, split, conditions)
-        self._settings["autoreset_mode"] = self._mode
+        self._settings |= {"autoreset_mode": self._mode, "max_episode_steps": self._limit}
+        self.tempo_arguments["max_episode_steps"] = self._limit
+        # Spare automata need room. And a control that another thread set to NaN after the kernel's
+        # check would send an automaton outside its shape's tables.
+        self._copies_actions = self.num_envs < self._room or bool(self.task.conditions.controls)
         self.single_observation_space = self.task.observation_space
         self.single_action_space = self.task.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -90,19 +99,23 @@ class TempoVectorEnv(Front, VectorEnv):
         options = dict(options or {})
         chosen = self._chosen(options.pop("reset_mask", None))
         label, phase = pins(self.task, options)
-        self._seed(seed, chosen)
-        self._begin(chosen, label, phase)
-        self._started = True
-        if self._camera is not None:
-            self._camera.record(self._records(), self._latest, only=chosen)
-        return self._latest[: self.num_envs].copy(), {}
+        with self._lock:
+            self._seed(seed, chosen)
+            self._begin(chosen, label, phase)
+            self._started = True
+            if self._limit is not None:
+                self._elapsed[chosen] = 0
+            if self._camera is not None:
+                self._camera.record(self._records(), self._latest, only=chosen)
+            return self._latest[: self.num_envs].copy(), {}
 
     def reset_along(self, seed: int, first: int) -> Observations:
         """Reset so that env i plays episode `first` + i of the stream that a single env would."""
-        self._automata["stream"] = stream_key(seed, self.split)
-        self._automata["episode"].flat[: self.num_envs] = first + np.arange(self.num_envs)
-        self._started = True
-        return self.reset()[0]
+        with self._lock:
+            self._automata["stream"] = stream_key(seed, self.split)
+            self._automata["episode"].flat[: self.num_envs] = first + np.arange(self.num_envs)
+            self._started = True
+            return self.reset()[0]
 
     def _chosen(self, mask: Any) -> NDArray[np.bool_]:
         chosen = np.ones(self.num_envs, bool) if mask is None else np.array(mask)
@@ -139,28 +152,43 @@ class TempoVectorEnv(Front, VectorEnv):
             actions = self._as_action(actions, self._action_shape)
         rewards, targets, labels, flags = self._outputs()
         n, given = self.num_envs, actions
-        if n < self._room or not actions.flags.c_contiguous:
-            given = self._actions
-            given[:n] = actions
-        status = self._step(given, rewards, targets, labels, flags)
-        if status == NOT_FINITE:
-            env = np.flatnonzero(~np.isfinite(actions).all(axis=1))[0]
-            raise self._bad_action(self._action_shape, f"{actions[env]} for env {env}")
-        if status == NEEDS_RESET:
-            ended = np.flatnonzero(self._records()["left"] == 0)
-            raise gym.error.ResetNeeded(
-                f"envs {ended} have ended; with autoreset disabled, "
-                "call reset(options={'reset_mask': terminated}) before the next step()"
-            )
-        if self._camera is not None:
-            self._camera.record(self._records(), self._latest, actions)
-        if n < self._room:
-            rewards, targets, labels, flags = rewards[:n], targets[:n], labels[:n], flags[:, :n]
-        terminated = flags[TERMINATED]
-        info = _info(targets, labels, flags[LAST], flags[SCORED])
-        if self._mode is AutoresetMode.SAME_STEP and terminated.any():
-            info = self._restart(info, terminated)
-        return self._latest[:n].copy(), rewards, terminated, flags[TRUNCATED], info
+        with self._lock:
+            if self._copies_actions or not actions.flags.c_contiguous:
+                given = self._actions
+                given[:n] = actions
+            status = self._step(given, rewards, targets, labels, flags)
+            if status == NOT_FINITE:
+                env = np.flatnonzero(~np.isfinite(actions).all(axis=1))[0]
+                raise self._bad_action(self._action_shape, f"{actions[env]} for env {env}")
+            if status == NEEDS_RESET:
+                ended = np.flatnonzero(self._records()["left"] == 0)
+                raise gym.error.ResetNeeded(
+                    f"envs {ended} have ended; with autoreset disabled, "
+                    "call reset(options={'reset_mask': terminated | truncated}) first"
+                )
+            if self._camera is not None:
+                self._camera.record(self._records(), self._latest, actions)
+            if n < self._room:
+                rewards, targets, labels, flags = rewards[:n], targets[:n], labels[:n], flags[:, :n]
+            terminated = flags[TERMINATED]
+            info = _info(targets, labels, flags[LAST], flags[SCORED])
+            ended = terminated
+            if self._limit is not None:
+                flags[TRUNCATED] = self._truncate(flags[SCORED], terminated, self._limit)
+                ended = terminated | flags[TRUNCATED]
+            if self._mode is AutoresetMode.SAME_STEP and ended.any():
+                info = self._restart(info, ended)
+            return self._latest[:n].copy(), rewards, terminated, flags[TRUNCATED], info
+
+    def _truncate(
+        self, stepped: NDArray[np.bool_], terminated: NDArray[np.bool_], limit: int
+    ) -> NDArray[np.bool_]:
+        """Count a step, end the episodes that have reached the limit, and say which those are."""
+        self._elapsed += stepped
+        truncated = self._elapsed >= limit
+        self._automata["left"].flat[np.flatnonzero(truncated)] = 0
+        self._elapsed[truncated | terminated] = 0
+        return truncated
 
     def _restart(self, info: dict[str, Any], ended: NDArray[np.bool_]) -> dict[str, Any]:
         """Begin the next episodes at once, moving what ended into `final_obs` and `final_info`."""
@@ -182,9 +210,10 @@ class TempoVectorEnv(Front, VectorEnv):
     def render(self) -> Any:
         """A frame for each env. In "human" mode, a window shows env 0."""
         camera = self._film()
-        if self.render_mode == "human":
-            return camera.render(0)
-        return tuple(camera.render(env) for env in range(self.num_envs))
+        with self._lock:
+            if self.render_mode == "human":
+                return camera.render(0)
+            return tuple(camera.render(env) for env in range(self.num_envs))
 
     def close_extras(self, **kwargs: Any) -> None:
         camera = self.__dict__.get("_camera")

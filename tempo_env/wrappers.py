@@ -8,7 +8,8 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from tempo_env.checks import number, one_of
-from tempo_env.registry import get_task
+from tempo_env.introspection import AnyEnv, sub_envs_differ
+from tempo_env.registry import tasks_inside
 from tempo_env.scoring import Weights, add_rewards
 
 
@@ -20,10 +21,18 @@ def _category_weights(kind: str, weight: float) -> Weights:
     return _weights(one_of("kind", kind, ("error", "correct", "final")), weight)
 
 
+def _categories_of(env: AnyEnv) -> int:
+    first, *others = (task.n_categories for task in tasks_inside(env))
+    for other in others:
+        if other != first:
+            raise sub_envs_differ("their number of categories", first, other)
+    return first
+
+
 class _Reward(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], weights: Weights) -> None:
         super().__init__(env)
-        self._weights, self._categories = weights, get_task(env.unwrapped).n_categories
+        self._weights, self._categories = weights, _categories_of(env)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
@@ -37,7 +46,7 @@ class _VectorReward(VectorWrapper):
     def __init__(self, env: VectorEnv, weights: Weights) -> None:
         super().__init__(env)
         self._weights = weights
-        self._categories = get_task(env.unwrapped).n_categories
+        self._categories = _categories_of(env)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tempo_env.checks import whole
 from tempo_env.metrics import Scores, Tally
-from tempo_env.registry import TaskLike, get_task
+from tempo_env.registry import TaskLike, get_task, split_for
 from tempo_env.rollout import roll_out
 from tempo_env.sampling import Batch, Stream
 from tempo_env.task import Task
@@ -24,7 +24,7 @@ def evaluate(
     seed: int = 0,
     *,
     batch_size: int | None = None,
-    split: str = "test",
+    split: str | None = None,
     **conditions: Any,
 ) -> Scores:
     """Score an agent on the episodes that `sample(env, episodes, seed=seed, split="test")` gives.
@@ -37,7 +37,8 @@ def evaluate(
         episodes: How many. The default is 1,000, or each recording once.
         seed: Which test episodes.
         batch_size: How many episodes the agent sees side by side. The scores do not depend on it.
-        split: "validation" for choosing settings.
+        split: "validation" for choosing settings. The default is "test", unless the env was made
+            with split="validation".
         **conditions: As in `gym.make`.
 
     Example:
@@ -47,6 +48,7 @@ def evaluate(
         True
     """
     task = as_met(agent, get_task(env, **conditions))
+    split = split_for(env, split, usual="test")
     if split == "validation" and task.recorded and absorbs_validation(agent):
         raise ValueError(
             f"{agent.name} ends by learning the validation series too; its score on them "

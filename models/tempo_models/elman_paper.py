@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from tempo_env.checks import number, one_of, whole
-from tempo_env.registry import TaskLike, get_task
+from tempo_env.registry import TaskLike, get_task, split_for
 from tempo_models.cells import elman
 from tempo_models.compiled_model import CompiledModel
 from tempo_models.engine.cell import Cell
@@ -67,6 +67,7 @@ class PaperElman(CompiledModel):
     ) -> list[Self]:
         """The models that `fit` gives for each seed, trained side by side for speed."""
         task = get_task(env, **conditions)
+        split_for(env, "train")  # refuses an env that was made for another split
         budget = self._budget(presentations, task)
         models = [replace(self) for _ in seeds]
         with reporting(progress, self.name, budget * len(seeds)) as report:

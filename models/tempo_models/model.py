@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from tempo_env.checks import whole
 from tempo_env.compiled import kernel
-from tempo_env.registry import TaskLike, get_task
+from tempo_env.registry import TaskLike, get_task, split_for
 from tempo_env.scoring import all_finite
 from tempo_env.task import Task
 from tempo_models import probe, provenance, storage
@@ -152,6 +152,7 @@ class Model:
             **conditions: As in `gym.make`.
         """
         task = get_task(env, **conditions)
+        split_for(env, "train")  # refuses an env that was made for another split
         budget, seed = self._budget(presentations, task), whole("seed", seed, 0)
         fresh = replace(self)
         with reporting(progress if self.learns else False, self.name, budget) as report:
