@@ -86,8 +86,8 @@ def _validation_scores(agent: Any, task: Task) -> Scores:
     # Such a model ends by learning the validation series, and notes its scores just before. The
     # trivial baseline's scores on those series are the same for any agent.
     baseline = evaluate(tempo_models.make("copy"), task, split="validation")
-    noted = {name: value for name, value in agent.history[-1].items() if name != "presentations"}
-    return replace(baseline, **noted)
+    noted = agent.history[-1]
+    return replace(baseline, mse=noted["mse"], step_accuracy=noted["step_accuracy"])
 
 
 def _run(job: Job) -> Outcome:

@@ -102,6 +102,8 @@ class ClusterPool:
         try:
             yield from self._results(work, items)
         except (OSError, CancelledError, self._dask.client.ClosedClientError):
+            # Dask is trying to reconnect, and would log a traceback when `close` stops that.
+            logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
             raise ConnectionError(
                 f"lost the Dask scheduler at {self._address}. Finished runs are kept; "
                 "run the command again to do the rest"

@@ -7,6 +7,7 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from tempo_bench.rows import CELL, COLUMNS, FORMAT, Row, frame, upgraded
 from tempo_bench.store import DamagedError, checked_format, model_fault, record_files
 from tempo_bench.tables import write_csv
 from tempo_bench.user_source import Reads, disagree, inputs_of
+from tempo_bench.watching import MISSING
 from tempo_env.files import write_atomically
 
 log = logging.getLogger(__name__)
@@ -52,15 +54,13 @@ def read_folder(folder: Path, *, missing_ok: bool = False) -> list[Row]:
         FileNotFoundError: If the folder has no results.
         ValueError: If its results are not Tempo's, cannot be rebuilt, or are from a newer Tempo.
     """
-    try:
+    if _has_runs(folder):
+        try:
+            return read(folder / FILE)
+        except (DamagedError, FileNotFoundError):
+            return _rebuild(folder)
+    if (folder / FILE).exists():
         return read(folder / FILE)
-    except DamagedError:
-        if not _has_runs(folder):
-            raise
-        return _rebuild(folder, "damaged")
-    except (FileNotFoundError, NotADirectoryError):
-        if _has_runs(folder):
-            return _rebuild(folder, "missing")
     if not missing_ok:
         raise FileNotFoundError(f"{folder} has no {FILE}; give a folder that tempo bench wrote")
     if (folder / "results.csv").exists():
@@ -82,17 +82,20 @@ def _has_runs(folder: Path) -> bool:
     return (folder / SPARE).exists() or bool(record_files(folder))
 
 
-def _rebuild(folder: Path, fault: str) -> list[Row]:
+def _rebuild(folder: Path) -> list[Row]:
+    """The rows that `runs/` gives. They are written back, unless the folder is read-only."""
+    fault = "damaged" if (folder / FILE).exists() else "missing"
     log.warning(f"{folder / FILE} is {fault}; rebuilding it from {folder / 'runs'}")
-    try:
-        rows = read(folder / SPARE)
-    except (DamagedError, FileNotFoundError):
-        rows = []
-        for newer in stored_rows(folder):
-            rows = _updated(rows, newer, partial(_outdated_by, newer))[0]
-        rows = _with_yardsticks(rows)
-    if rows and os.access(folder, os.W_OK):
-        with lock_of(folder):
+    writable = os.access(folder, os.W_OK)
+    with lock_of(folder) if writable else nullcontext():
+        try:
+            rows = read(folder / SPARE)
+        except (DamagedError, FileNotFoundError):
+            rows = []
+            for newer in stored_rows(folder):
+                rows = _updated(rows, newer, partial(_outdated_by, newer))[0]
+            rows = _with_yardsticks(rows)
+        if rows and writable:
             _write(folder, rows)
     return rows
 
@@ -136,10 +139,8 @@ def update_folder(
     run stays in `runs/`.
     """
     with lock_of(folder):
-        try:
-            old = read(folder / FILE)
-        except FileNotFoundError:  # the folder is new: `read_folder` would have rebuilt the file
-            old = []
+        is_new = not (folder / FILE).exists() and not (folder / SPARE).exists()
+        old = [] if is_new else read_folder(folder)
         merged, displaced = _updated(old, rows, outdated)
         if displaced:  # the report shows them, and the command may end before it writes another
             replace_exports(folder, {})
@@ -231,7 +232,9 @@ def _add_reads_to_variants(rows: list[Row]) -> None:
     """A user's model that read other contents in another source is another variant."""
     reads: dict[Any, dict[str, Reads]] = defaultdict(lambda: defaultdict(dict))
     for row in rows:
-        reads[_slot(row)][row["source"]] |= inputs_of(row.get("reads", {}), listings=False)
+        files = inputs_of(row.get("reads", {}), listings=False)
+        present = {name: found for name, found in files.items() if found != MISSING}
+        reads[_slot(row)][row["source"]] |= present
     for row in rows:
         by_source = reads[_slot(row)]
         if len({digest(files) for files in by_source.values()}) > 1:

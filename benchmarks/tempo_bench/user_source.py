@@ -246,7 +246,8 @@ _sessions: dict[tuple[str, bool], Session] = {}
 def session_of(source: Source) -> Session:
     """This process's session for a source."""
     key = source.token, source.copies is not None
-    _sessions[key] = _sessions.pop(key, None) or Session(source)
+    session = _sessions.pop(key) if key in _sessions else Session(source)
+    _sessions[key] = session  # last, as the most recently used
     if len(_sessions) > MOST_SESSIONS:
         del _sessions[next(iter(_sessions))]
-    return _sessions[key]
+    return session

@@ -136,7 +136,7 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
             raise FileNotFoundError(given)
     elif event == "os.rename" or (event == "open" and arguments[2] & _WRITING):
         log.written.add(path)
-    else:
+    elif not os.path.isdir(given):
         log.note_read(path)
 
 
