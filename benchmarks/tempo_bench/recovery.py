@@ -1,7 +1,9 @@
 """Rows from the stored runs alone, for a folder that has lost its results file."""
 
+import csv
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +18,8 @@ from tempo_env.conditions import Conditions
 from tempo_models import storage
 
 log = logging.getLogger(__name__)
+
+Names = dict[tuple[str, str, str, int, float], list[str]]
 
 _TITLE = re.compile(r"(?P<model>.+?), (?P<env>.+?), (?P<condition>.+?)(?P<seed>, seed \d+)?", re.S)
 
@@ -33,15 +37,28 @@ def stored_rows(folder: Path) -> list[list[Row]]:
 
     records = [record for _, record in sorted(runs, key=lambda run: run[0]) if "tests" in record]
     tuned = len(records) < len(runs)  # the others are choices from a grid
-    found = []
+    found, names = [], _names_in_csv(folder)
     for record in records:
-        heads = record.get("heads") or list(_heads_from_title(folder, record, tuned))
+        heads = record.get("heads") or list(_heads_from_title(folder, record, tuned, names))
         rows = [row_of(head, record, index) for index, head in heads]
         found.append([upgraded(row, record["format"]) for row in rows])
     return found
 
 
-def _heads_from_title(folder: Path, record: Record, tuned: bool) -> Iterator[tuple[int, Row]]:
+def _names_in_csv(folder: Path) -> Names:
+    """The names of the test conditions in `results.csv`, in order, by run and by its error."""
+    names: Names = defaultdict(list)
+    with suppress(OSError, ValueError, KeyError, TypeError, csv.Error):
+        for row in csv.DictReader((folder / "results.csv").read_text("utf-8").splitlines()):
+            if row["mse"]:
+                run = row["model"], row["env"], row["trained_on"], int(row["seed"])
+                names[*run, float(row["mse"])].append(row["condition"])
+    return names
+
+
+def _heads_from_title(
+    folder: Path, record: Record, tuned: bool, names: Names
+) -> Iterator[tuple[int, Row]]:
     """Tempo 0.1 stored a run's names only in its title, and did not name its test conditions."""
     job, title = record["settings"], _TITLE.fullmatch(record["title"])
     assert title is not None
@@ -54,11 +71,16 @@ def _heads_from_title(folder: Path, record: Record, tuned: bool) -> Iterator[tup
         condition = describe(changes) if changes else title["condition"]
         if changes and title["condition"] != "default":
             condition = f"{title['condition']}, {condition}"
+        run = title["model"], title["env"], title["condition"], job["seed"]
+        if listed := names.get((*run, record["tests"][index]["mse"])):
+            condition = listed.pop(0)
+        axes = re.findall(r"(\w+)=", condition) if condition != title["condition"] else []
         exam = digest([test, job["episodes"], job["test_seed"]])
         numbers = [str(label) for label in range(len(record["tests"][index]["confusion"]))]
         head = {
             "env": title["env"], "condition": condition, "trained_on": title["condition"],
-            "axis": "", "level": 0, "conditions": test["conditions"], "model": title["model"],
+            "axis": axes[-1] if axes else "", "level": index,
+            "conditions": test["conditions"], "model": title["model"],
             "yardstick": yardstick, "asked_for": title["model"] != IDEAL,
             "tuned": tuned and not yardstick, "seed": job["seed"], "episodes": job["episodes"],
             "presentations": 0 if yardstick else job["presentations"],

@@ -153,11 +153,12 @@ def _updated(
 ) -> tuple[list[Row], list[Row]]:
     """The rows after `new` ones join the `old`, and the old ones that are displaced."""
     variants = {_slot(row): row["variant"] for row in new}
-    conditions = {_cell(row): row["conditions"] for row in new}
+    cells = {_cell(row): row for row in new}
     kept, displaced = [], []
     for row in old:
         same_settings = variants.get(_slot(row), row["variant"]) == row["variant"]
-        same_conditions = conditions.get(_cell(row), row["conditions"]) == row["conditions"]
+        cell = cells.get(_cell(row), row)  # a study may keep its name and change its conditions
+        same_conditions = cell["exam"] == row["exam"] or cell["conditions"] == row["conditions"]
         if same_settings and same_conditions and not outdated(row):
             kept.append(row)
         else:

@@ -64,7 +64,7 @@ def test_from_a_csv_to_labels_with_text_that_stays_text(tempo, tmp_path):
     assert table.loc["nearest-neighbour", "final_accuracy"] == 1
     command = f"predict r/{table.loc['esn', 'model_file']}"
     assert f"tempo {command} NEW.csv" in printed
-    write_wide(tmp_path / "far.csv", [[1, 2, 3, 4, 5], [1, 2, 3, 4, 500]], labels[:2])
+    write_wide(tmp_path / "far.csv", [[1, 2, 3, 4, 5], [100, 200, 300, 400, 500]], labels[:2])
     assert "1 of these series" in tempo(f"{command} far.csv")
     assert "clipped" not in tempo(f"{command} new.csv")
     rows = list(csv.DictReader((tmp_path / "new-predictions.csv").read_text().splitlines()))
