@@ -127,7 +127,7 @@ def _bulk(recordings: Recordings) -> _Bulk:
     sample = np.concatenate(pairs)
     sample = sample[~(np.isnan(sample) | _is_code(sample)).any(axis=1)]
     if not len(sample):
-        return _Bulk(*recordings.ranges[0], smooth=False)
+        return _Bulk(recordings.ranges.min(), recordings.ranges.max(), smooth=False)
     low, high = np.quantile(sample, [0.1, 0.9])
     before, after = sample.clip(low, high).T
     return _Bulk(low, high, smooth=np.mean((after - before) ** 2) < before.var())

@@ -97,6 +97,15 @@ def test_a_bad_cell_among_uneven_rows_is_named_with_its_line(tmp_path):
         read_recordings(tmp_path / "a.csv")
 
 
+def test_seeds_trained_side_by_side_are_those_trained_alone():
+    task = load_recordings(uneven(100, 3000), uneven(4, 12, seed=1))
+    together = small("elman-paper").fit_seeds(task, [0, 1], 500)
+    for seed, model in enumerate(together):
+        np.testing.assert_equal(
+            model._tensors(), small("elman-paper").fit(task, 500, seed)._tensors()
+        )
+
+
 def test_nearest_neighbour_follows_a_long_series_to_its_end(tmp_path):
     series, labels = uneven(100, 2000)
     twin = series[50].copy()
