@@ -44,7 +44,7 @@ class Front:
         self.render_mode = one_of("render_mode", render_mode, [None, *RENDER_MODES])
         self.split = split
         # What remakes this env. `introspection` reads it, through wrappers and from workers.
-        self.tempo_arguments = {
+        self.tempo_arguments: dict[str, Any] = {
             "task": self.task,
             "reward": reward,
             "render_mode": render_mode,

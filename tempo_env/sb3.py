@@ -66,7 +66,7 @@ class TempoVecEnv(VecEnv):
         mask = {} if chosen.all() else {"reset_mask": chosen}
         observations, info = self.envs.reset(seed=seed, options=options | mask)
         if info:
-            for i in np.flatnonzero(chosen):
+            for i in np.flatnonzero(chosen).tolist():
                 self.reset_infos[i] = _info_of(info, i)
         return observations
 
