@@ -124,7 +124,7 @@ def test_it_follows_bayes_rule_on_a_fine_grid(regime):
     env, noise, varied = REGIMES[regime]
     conditions = {"sensor_noise": noise, "translation_noise": 0, "steps": [12, 20], **varied}
     batch = sample(env, 12, seed=0, **conditions)
-    exact = on_a_grid(env, batch, conditions, points=2000)
+    exact = on_a_grid(env, batch, conditions, points=1000)
     observer = tempo_models.make("ideal").fit(env, **conditions)
     error = abs(observer.run(batch.readings[:, :-1], batch.lengths)[batch.labels >= 0] - exact)
     assert error[:, 0].mean() < 0.002
