@@ -14,11 +14,8 @@ from tempo_env.task import Task
 SETTLED = 4  # right answers in a row that count as having recovered from a switch
 
 EPISODE = np.dtype(
-    [(name, "f8") for name in ("error", "copy_error")]
-    + [
-        (name, "i8")
-        for name in ("steps", "targets", "right", "copy_right", "finals", "finals_right")
-    ]
+    [(name, "f8") for name in ("error", "copy_error", "copy_right")]
+    + [(name, "i8") for name in ("steps", "targets", "right", "finals", "finals_right")]
     + [("switches", "i8"), ("recovery", "i8")]
 )
 
@@ -43,6 +40,28 @@ def pooled(episodes: np.ndarray) -> dict[str, float]:
     }
 
 
+def balanced_accuracy(confusion: np.ndarray) -> float:
+    """The mean over the labels that occur of the share of right answers for that label.
+
+    Args:
+        confusion: Counts of (label, answer).
+    """
+    shown = confusion.sum(axis=1)
+    occurs = shown > 0
+    recalls = confusion.diagonal()[occurs] / shown[occurs]
+    return math.fsum(recalls.tolist()) / len(recalls)
+
+
+def best_constant_answer(steps_by_label: np.ndarray) -> np.ndarray:
+    """The probability of each label in the best answer that ignores the readings.
+
+    It is 1 for the label with the most steps. Labels that tie share it equally, so that nothing
+    depends on their order.
+    """
+    commonest = steps_by_label >= steps_by_label.max() * (1 - 1e-12)
+    return np.asarray(commonest / (np.count_nonzero(commonest) or math.nan))
+
+
 class NotFiniteError(ValueError):
     """A model gave NaN or infinity."""
 
@@ -55,8 +74,11 @@ class Scores:
         mse: Squared error of the predicted reading, pooled over all steps.
         step_accuracy: Share of all steps with the right category.
         final_accuracy: The same on each presentation's last step.
+        balanced_accuracy: The mean over labels of `final_accuracy` on that label. A constant answer
+            gets 1 / K for K labels, however rare some of them are.
         copy_mse: The `mse` of repeating the last reading, on the same episodes.
-        copy_accuracy: The `step_accuracy` of guessing, which answers with the first category.
+        copy_accuracy: The `step_accuracy` of the best constant answer, which is the label that has
+            the most steps in these episodes.
         steps_used: Mean actions in a presentation.
         recovery_steps: Mean steps from a change of label until the answer is right four times in a
             row, or until the presentation ends. NaN if no label changed.
@@ -68,6 +90,7 @@ class Scores:
     mse: float
     step_accuracy: float
     final_accuracy: float
+    balanced_accuracy: float
     copy_mse: float
     copy_accuracy: float
     steps_used: float
@@ -111,7 +134,6 @@ def _count(
                     recovery = seen + 1 - run
                 t += 1
             sums.steps += steps
-            sums.copy_right += steps * (label == 0)
             sums.finals += 1
             sums.finals_right += answer == label
             confusion[label, answer] += 1
@@ -126,6 +148,7 @@ class Tally:
 
     def __init__(self, task: Task) -> None:
         self._episodes: list[np.ndarray] = []
+        self._draws: list[np.ndarray] = []
         self._by_step = np.zeros((task.longest // task.conditions.presentations, 2), np.int64)
         self._confusion = np.zeros((task.n_categories, task.n_categories), np.int64)
 
@@ -145,13 +168,23 @@ class Tally:
                 f"it was {actions[bad, step]}"
             )
         self._episodes.append(episodes)
+        self._draws.append(draws)
         return self
 
     def scores(self) -> Scores:
+        """The scores over all the episodes that were added."""
         episodes = np.concatenate(self._episodes)
+        labels = np.concatenate([draws["label"] for draws in self._draws])
+        lengths = np.concatenate([draws["length"] for draws in self._draws])
+        steps_by_label = np.bincount(labels.ravel(), lengths.ravel(), len(self._confusion))
+        constant_answer = best_constant_answer(steps_by_label)
+        episodes["copy_right"] = (constant_answer[labels] * lengths).sum(axis=1)
         right, seen = self._by_step[self._by_step[:, 1] > 0].T
+        # Where labels tie, the sum of `copy_right` is rounded, and this share is not.
+        floor = {"copy_accuracy": float(steps_by_label.max() / steps_by_label.sum())}
         return Scores(
-            **pooled(episodes),
+            **pooled(episodes) | floor,
+            balanced_accuracy=balanced_accuracy(self._confusion),
             accuracy_by_step=right / seen,
             confusion=self._confusion.copy(),
             episodes=episodes,

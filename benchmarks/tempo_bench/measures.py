@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tempo_bench.evaluation import evaluate, played, runs_whole, stepper, suited
+from tempo_bench.skills import COUNTED_IN
 from tempo_env.metrics import NotFiniteError, pooled
 from tempo_env.sampling import sample
 from tempo_env.task import Task
@@ -14,9 +15,10 @@ TEST_SEED = 0
 PROBE_EPISODES = 200  # for the closed loop and for recovery
 PROBE_STEPS = 2**17
 HORIZON = 32
-BLOCKS = 10  # of episodes, whose scores pair one model with another
+BLOCKS = 10  # of episodes, whose scores give the test episodes' share of an interval
 CURVE_POINTS = 24
 TRACE_STEPS = 256
+STORED_SCORES = (*COUNTED_IN, "balanced_accuracy", "steps_used", "recovery_steps")
 
 
 def closed_loop_error(agent: Agent, task: Task, episodes: int, seed: int = 0) -> np.ndarray:
@@ -51,9 +53,8 @@ def closed_loop_error(agent: Agent, task: Task, episodes: int, seed: int = 0) ->
 def measure(agent: Agent, task: Task, episodes: int, *, traced: bool) -> dict[str, Any]:
     """Scores as JSON values. `traced` adds what the agent did in the first episode."""
     scores = evaluate(agent, task, episodes, TEST_SEED)
-    found: dict[str, Any] = pooled(scores.episodes)
+    found: dict[str, Any] = {name: getattr(scores, name) for name in STORED_SCORES}
     probes = min(episodes, PROBE_EPISODES, max(4, PROBE_STEPS // task.longest))
-    blocks = [pooled(block) for block in np.array_split(scores.episodes, min(BLOCKS, episodes))]
     passive = not task.conditions.controls
     if passive and task.conditions.presentations == 1 and not task.recorded:
         switching = evaluate(agent, task, probes, TEST_SEED, presentations=2)
@@ -62,11 +63,7 @@ def measure(agent: Agent, task: Task, episodes: int, *, traced: bool) -> dict[st
         int
     )
     found |= {
-        "blocks": {
-            name: _brief([block[name] for block in blocks])
-            for name in blocks[0]
-            if name not in ("recovery_steps", "steps_used")
-        },
+        "blocks": _block_scores(scores.episodes, shuffle=task.recorded),
         "steps_seen": seen.tolist(),
         "accuracy_by_step": _brief(scores.accuracy_by_step[seen - 1]),
         "closed_loop_mse": _brief(
@@ -76,6 +73,23 @@ def measure(agent: Agent, task: Task, episodes: int, *, traced: bool) -> dict[st
         "confusion": scores.confusion.tolist(),
     }
     return found | ({"trace": _trace(agent, task)} if traced else {})
+
+
+def _block_scores(episodes: np.ndarray, *, shuffle: bool) -> dict[str, list[float]]:
+    """Each score in blocks of EPISODE records, and the counts that it is a mean over.
+
+    Blocks must be random samples for their spread to measure the test set's noise. Recordings are
+    replayed in a regular order of labels, so they need a `shuffle`, which is the same for all runs.
+    """
+    if shuffle:
+        episodes = episodes[np.random.default_rng(TEST_SEED).permutation(len(episodes))]
+    blocks = np.array_split(episodes, min(BLOCKS, len(episodes)))
+    means = [pooled(block) for block in blocks]
+    found = {}
+    for score, count in COUNTED_IN.items():
+        found[score] = _brief([mean[score] for mean in means])
+        found[count] = [int(block[count].sum()) for block in blocks]
+    return found
 
 
 def _trace(agent: Agent, task: Task) -> dict[str, list[float]]:

@@ -3,41 +3,92 @@ import pytest
 
 import tempo_models
 from helpers import STILL
-from tempo_bench.measures import closed_loop_error
-from tempo_bench.statistics import interquartile_mean, paired_difference, skill
-from tempo_env import Task, Wall, get_task, sample
+from tempo_bench import evaluate
+from tempo_bench.measures import closed_loop_error, measure
+from tempo_bench.skills import SKILLS, is_defined, skill_of
+from tempo_bench.statistics import SeedScores, interval, leave_each_block_out, mean_over_cells
+from tempo_env import Task, Wall, get_task, load_recordings, sample
 from tempo_env.metrics import Tally
 
 
+class Always:
+    def __init__(self, task, label):
+        self.action = np.eye(1 + task.n_categories)[1 + task.label_names.index(label)]
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return np.tile(self.action, (len(observation), 1)), None
+
+
+def without_episode_noise(values, seeds=None):
+    values = np.array(values, float)
+    seeds = np.arange(len(values)) if seeds is None else np.array(seeds)
+    return SeedScores(seeds, values, values[:, None].repeat(10, axis=1))
+
+
 def test_the_interquartile_mean_drops_extreme_seeds_but_no_cell():
-    found = interquartile_mean([[-50, 1, 2, 3, 90], [10, 10, 10]])
-    assert found.low < found.value == 6 < found.high and np.isnan(interquartile_mean([[1]]).low)
+    cells = [without_episode_noise([-50, 1, 2, 3, 90]), without_episode_noise([10, 10], [1, 4])]
+    found = interval(mean_over_cells(cells))
+    assert found.low < found.value == 6 < found.high
 
 
-@pytest.mark.parametrize("seeds", [3, 5])
-def test_its_interval_holds_the_truth_95_times_in_100(seeds):
-    found = [
-        interquartile_mean([row]) for row in np.random.default_rng(0).normal(size=(500, seeds))
-    ]
-    assert 0.92 < np.mean([one.low < 0 < one.high for one in found]) < 0.985
+def test_leaving_a_block_out_pools_the_others():
+    blocks = [[1, 2, 3], [], [10], [4, 4]]
+    found = leave_each_block_out(4, [2, np.nan, 10, 4], list(map(len, blocks)))
+    assert found == pytest.approx(
+        [np.concatenate(blocks[:i] + blocks[i + 1 :]).mean() for i in range(4)]
+    )
 
 
-@pytest.mark.parametrize(("gap", "low", "high"), [(0, 0.005, 0.07), (5, 0.95, 1)])
-def test_paired_comparisons_separate_only_what_differs(gap, low, high):
-    generator, apart = np.random.default_rng(0), []
-    for _ in range(400):
-        pair = generator.normal(size=(2, 5, 1)) + generator.normal(size=(2, 1, 10))
-        first, second = pair + 50 * generator.normal(size=10)  # hard episodes are hard for both
-        found = paired_difference(first + gap, second)
-        apart.append(not found.low <= 0 <= found.high)
-    assert low <= np.mean(apart) <= high
+def test_skill_runs_from_the_floor_to_the_yardstick_or_is_undefined():
+    prediction = SKILLS["prediction_skill"]
+    blocks = {"mse": [1, 1], "copy_mse": [4.9, 5.1], "targets": [7, 7]}
+    ideal = {"mse": 1, "copy_mse": 5, "blocks": blocks}
+    assert [skill_of(prediction, {"mse": mse}, ideal) for mse in (5, 2, 1)] == [0, 0.75, 1]
+    assert is_defined(prediction, ideal)
+    blocks["copy_mse"] = [0, 10]
+    assert not is_defined(prediction, ideal)
 
 
-def test_skill_runs_from_the_baseline_to_the_observer_or_is_undefined():
-    ideal = {"mse": 1, "copy_mse": 5, "blocks": {"mse": [1, 1], "copy_mse": [4.9, 5.1]}}
-    assert [skill({"mse": mse}, ideal, "mse", "copy_mse") for mse in (5, 2, 1)] == [0, 0.75, 1]
-    ideal["blocks"]["copy_mse"] = [0, 10]
-    assert np.isnan(skill({"mse": 2}, ideal, "mse", "copy_mse"))
+def recordings(counts, lengths):
+    """Series whose level gives their label away, the same for training and for the test."""
+    generator, series, labels = np.random.default_rng(0), [], []
+    for level, ((label, count), length) in enumerate(zip(counts.items(), lengths, strict=True)):
+        series += list(generator.normal(level, 0.01, (count, length)))
+        labels += [label] * count
+    return load_recordings((series, labels), ([values + 0.001 for values in series], labels))
+
+
+@pytest.mark.parametrize("rare", ["abnormal", "odd"])
+def test_always_answering_the_common_label_earns_no_skill(rare):
+    task = recordings({rare: 20, "normal": 980}, [6, 6])
+    constant = measure(Always(task, "normal"), task, 1000, traced=False)
+    yardstick = measure(tempo_models.make("nearest-neighbour").fit(task), task, 1000, traced=False)
+    assert constant["copy_accuracy"] == constant["final_accuracy"] == 0.98
+    assert (constant["balanced_accuracy"], yardstick["balanced_accuracy"]) == (0.5, 1)
+    assert is_defined(SKILLS["category_skill"], yardstick)
+    assert skill_of(SKILLS["category_skill"], constant, yardstick) == 0
+
+
+def test_the_floor_is_the_best_constant_answer_by_steps_at_any_batch_size():
+    few_but_long = recordings({"a": 10, "b": 5, "c": 12}, [4, 30, 4])
+    for task in (few_but_long, get_task("TempoObjects-v0", presentations=2)):
+        agents = [Always(task, label) for label in task.label_names]
+        scores = [evaluate(agent, task, 27, batch_size=4) for agent in agents]
+        assert {one.copy_accuracy for one in scores} == {max(one.step_accuracy for one in scores)}
+        assert [one.balanced_accuracy for one in scores] == pytest.approx([1 / 3] * 3)
+
+
+def test_blocks_of_recordings_vary_as_random_samples_would():
+    task = recordings({"a": 100, "b": 100}, [6, 6])
+    blocks = measure(Always(task, "a"), task, 200, traced=False)["blocks"]["final_accuracy"]
+    assert np.std(blocks, ddof=1) == pytest.approx(np.sqrt(0.5 * 0.5 / 20), rel=0.5)
+
+
+def test_labels_that_tie_share_the_floor_in_every_block():
+    task = recordings({"a": 15, "b": 15}, [6, 6])
+    assert set(measure(Always(task, "a"), task, 30, traced=False)["blocks"]["copy_accuracy"]) == {
+        0.5
+    }
 
 
 def test_recovery_and_accuracy_by_step_count_a_late_answer():

@@ -19,15 +19,21 @@ MOST_PRINTED = 6  # cells; past that, the terminal gets the leaderboard
 PUBLISHED_NOTE = "* marks Tempo's published runs, on the same test episodes, budget and tuning."
 UNDEFINED_NOTE = (
     "A skill is undefined for an agent that steers, and where the yardstick does not clearly "
-    "beat copy on these test episodes."
+    "beat repeating the reading, or the best constant answer, on these test episodes."
 )
 DETAILS = ["validation_accuracy", "rmse_in_units", "closed_loop_mse_8", "recovery_steps"]
 COSTS = ["presentations", "parameters", "train_seconds"]
+BOARD = [*RANKED, "balanced_accuracy"]
 LEAD = (
-    "A skill is 0 for the trivial baseline, which repeats the reading and guesses the category, "
-    "and 1 for the yardstick: the ideal observer or, for recordings, the nearest neighbour. It is "
-    "undefined where those two cannot be told apart, and for an agent that steers. Scores are "
-    "interquartile means over seeds, with 95% bootstrap intervals."
+    "A skill is 0 for repeating the reading and for the best constant answer, and 1 for the "
+    "yardstick: the ideal observer or, for recordings, the nearest neighbour. It is undefined "
+    "where those two cannot be told apart, and for an agent that steers. Scores are interquartile "
+    "means over seeds. Their 95% intervals count the spread over seeds and over test episodes; "
+    "with one seed, they describe that one trained model."
+)
+LOST_FLOOR_NOTE = (
+    "Some runs are in results format 1, which did not keep what their best constant answer "
+    "scores. Their category skill is undefined; run tempo bench again to get it."
 )
 
 
@@ -42,11 +48,16 @@ def summary_text(rows: list[Row], folder: Path | None = None) -> str:
         table = shown(group, names, intervals=False).rename(columns=lambda n: n.replace(" ", "\n"))
         parts.append(f"{title_of(cell)}\n{as_text(table)}")
     if not parts:
-        parts.append(as_text(shown(summary.leaderboard(runs), ["model", "failed", *RANKED])))
+        parts.append(as_text(shown(summary.leaderboard(runs), ["model", "failed", *BOARD])))
     notes = [UNDEFINED_NOTE] * any("undefined" in part for part in parts)
     notes += [PUBLISHED_NOTE] * bool(runs["published"].notna().any())
+    notes += [LOST_FLOOR_NOTE] * _lacks_a_floor(runs)
     notes += _choices(runs, scores, folder)
     return "\n\n".join([*parts, *notes]) + "\n"
+
+
+def _lacks_a_floor(runs: pd.DataFrame) -> bool:
+    return bool(succeeded(runs[runs["yardstick"]])["copy_accuracy"].isna().any())
 
 
 def _choices(runs: pd.DataFrame, scores: pd.DataFrame, folder: Path | None = None) -> list[str]:
@@ -80,7 +91,7 @@ def write_report(rows: list[Row], folder: Path, pool: Pool | None = None) -> Non
 
 def _leaderboard(page: Page, runs: pd.DataFrame) -> None:
     board = summary.leaderboard(runs)
-    table = shown(board, ["model", *RANKED, "cells", "failed"])
+    table = shown(board, ["model", *BOARD, "cells", "failed"])
     page.section(
         "Leaderboard",
         "The mean over cells, in order of the mean of the two skills, or of final accuracy "
@@ -91,6 +102,8 @@ def _leaderboard(page: Page, runs: pd.DataFrame) -> None:
     page.export("leaderboard", board, table)
     if runs["published"].notna().any():
         page.text(PUBLISHED_NOTE)
+    if _lacks_a_floor(runs):
+        page.text(LOST_FLOOR_NOTE)
     if len(failed := runs[runs["status"] != "ok"]):
         page.section("Failed runs", "They are left out of every score.")
         page.table(failed[["env", "condition", "model", "seed", "error"]])
@@ -121,7 +134,7 @@ def _maps(page: Page, runs: pd.DataFrame, scores: pd.DataFrame) -> None:
         if figure := charts.along_axes(scores, styles, score):
             if score != "mse":
                 page.section("Difficulty and robustness", "The yardstick is dashed.")
-            page.figure(f"{score}_by_level", figure, f"{name}, with intervals over seeds.")
+            page.figure(f"{score}_by_level", figure, f"{name}, with 95% intervals.")
     if figure := charts.accuracy_for_steps(runs, styles):
         page.section("Accuracy against steps used")
         page.figure(
@@ -132,6 +145,7 @@ def _maps(page: Page, runs: pd.DataFrame, scores: pd.DataFrame) -> None:
 def _scores(page: Page, runs: pd.DataFrame, scores: pd.DataFrame) -> None:
     page.section(
         "Scores",
+        "“balanced accuracy” is the mean over labels of the final accuracy on that label. "
         "“closed loop mse 8” is the error eight steps into closed loop, and “recovery steps” the "
         "steps until the category is right again after an unsignalled switch; these and the other "
         "columns without intervals are means over seeds.",

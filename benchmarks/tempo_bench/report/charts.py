@@ -67,12 +67,12 @@ def along_axes(scores: pd.DataFrame, styles: Styles, score: str) -> Figure | Non
     if not groups.ngroups:
         return None
     figure, grid = panels(groups.ngroups, 3)
+    drawn = "relative_mse" if score == "mse" else score
     for axes, ((env, axis, retrained), group) in zip(grid, groups, strict=True):
         levels = list(group.sort_values("level", kind="stable")["condition"].unique())
         for model, part in group.groupby("model", sort=False):
             part = part.set_index("condition").reindex(levels)
-            unit = part["copy_mse"] if score == "mse" else 1
-            value, low, high = (part[score + end] / unit for end in ("", "_low", "_high"))
+            value, low, high = (part[drawn + end] for end in ("", "_low", "_high"))
             axes.plot(value.to_numpy(), marker=".", **styles[model])
             axes.fill_between(range(len(levels)), low, high, fc=styles[model]["color"], alpha=0.15)
         ticks = [plain(name.rpartition("=")[2]) for name in levels]

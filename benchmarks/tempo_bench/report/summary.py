@@ -1,15 +1,14 @@
 """Runs summarised over seeds: scores by cell, the leaderboard and paired comparisons."""
 
-import math
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from tempo_bench.report.estimates import estimate, with_interval
 from tempo_bench.rows import CELL, SCORES, Row, frame
-from tempo_bench.statistics import Interval, interquartile_mean, paired_difference
+from tempo_bench.statistics import Interval, difference, interquartile_mean, interval
 
 EXTRAS = [
     "validation_accuracy", "rmse_in_units", "closed_loop_mse_8", "recovery_steps", "steps_used",
@@ -37,9 +36,15 @@ def succeeded(runs: pd.DataFrame) -> pd.DataFrame:
     return runs[runs["status"] == "ok"]
 
 
-def _columns(name: str, interval: Interval) -> dict[str, float]:
-    bounds = (-np.inf, np.inf) if "skill" in name else (0, 1 if "accuracy" in name else np.inf)
-    return dict(zip((name, f"{name}_low", f"{name}_high"), np.clip(interval, *bounds), strict=True))
+def _columns(name: str, found: Interval) -> dict[str, float]:
+    return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
+
+
+def _records(runs: pd.DataFrame) -> list[Row]:
+    """The finished runs, each as a dictionary."""
+    names = list(runs.columns)
+    values = succeeded(runs).to_numpy(object)
+    return [dict(zip(names, run, strict=True)) for run in values]
 
 
 def by_cell(runs: pd.DataFrame, *, intervals: bool = True) -> pd.DataFrame:
@@ -51,8 +56,12 @@ def by_cell(runs: pd.DataFrame, *, intervals: bool = True) -> pd.DataFrame:
         row |= group.iloc[0][["axis", "level", "yardstick", "presentations", "episodes"]].to_dict()
         row |= {"seeds": len(good), "failed": len(group) - len(good)}
         row["answers"] = "answer" in group["controls"].iloc[0]  # so episodes may end early
-        for name in SCORES:
-            row |= _columns(name, interquartile_mean([good[name].dropna()], interval=intervals))
+        records = _records(good) if intervals else []
+        for name in [*SCORES, "relative_mse"]:
+            if intervals:
+                row |= _columns(name, with_interval([records], name))
+            else:
+                row[name] = float(interquartile_mean(good[name].to_numpy(float)))
         rows.append(row | good[EXTRAS].astype(float).mean().to_dict())
     return pd.DataFrame(rows)
 
@@ -63,12 +72,11 @@ def leaderboard(runs: pd.DataFrame) -> pd.DataFrame:
     runs = runs[contested] if contested.any() else runs
     rows, total = [], runs.groupby(CELL).ngroups
     for model, group in runs.groupby("model", sort=False):
-        cells = [cell for _, cell in succeeded(group).groupby(CELL)]
+        cells = [_records(cell) for _, cell in succeeded(group).groupby(CELL)]
         row = {"model": model, "cells": f"{len(cells)} of {total}"}
         row["failed"] = int((group["status"] != "ok").sum())
-        for name in RANKED:
-            groups = [cell[name].dropna() for cell in cells] if len(cells) == total else []
-            row |= _columns(name, interquartile_mean(groups))
+        for name in [*RANKED, "balanced_accuracy"]:
+            row |= _columns(name, with_interval(cells if len(cells) == total else [], name))
         rows.append(row)
     board = pd.DataFrame(rows)
     skills, final = board[RANKED[:2]].mean(axis=1), board["final_accuracy"]
@@ -77,22 +85,29 @@ def leaderboard(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def comparisons(runs: pd.DataFrame) -> pd.DataFrame:
-    """Every pair of models in every cell, on the same episodes. Yardsticks are left out."""
+    """Every pair of models in every cell, on the same episodes. Yardsticks are left out.
+
+    A difference is that of the two models' scores in `by_cell`.
+    """
     rows = []
     for cell, group in succeeded(runs[~runs["yardstick"]]).groupby(CELL, sort=False):
+        models = {model: _records(part) for model, part in group.groupby("model", sort=False)}
         for score, sign in COMPARED.items():
-            blocks = {
-                model: np.array([found[score] for found in part["blocks"]])
-                for model, part in group.groupby("model", sort=False)
-            }
-            ranked = sorted(blocks, key=lambda model: -sign * blocks[model].mean())
+            found = {model: estimate([records], score) for model, records in models.items()}
+            ranked = sorted(found, key=lambda model: -sign * found[model].value)
             for first, second in combinations(ranked, 2):
-                gap = paired_difference(blocks[first], blocks[second])
-                verdict = "cannot be told apart" if gap.low <= 0 <= gap.high else "first is better"
-                verdict = "needs two seeds" if math.isnan(gap.low) else verdict
-                rows.append([*cell, score, first, second, *gap, verdict])
+                gap = interval(difference(found[first], found[second]))
+                seeds = min(len(models[first]), len(models[second]))
+                rows.append([*cell, score, first, second, *gap, _verdict(gap, seeds)])
     names = [*CELL, "score", "first", "second", "difference", "low", "high", "verdict"]
     return pd.DataFrame(rows, columns=names)
+
+
+def _verdict(gap: Interval, seeds: int) -> str:
+    """One seed's interval is about that trained model, and says little of the next one."""
+    if seeds < 2:
+        return "needs two seeds"
+    return "first is better" if gap.low > 0 or gap.high < 0 else "cannot be told apart"
 
 
 def leaders(pairs: pd.DataFrame) -> Iterator[dict[str, str]]:
