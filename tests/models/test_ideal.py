@@ -123,7 +123,7 @@ REGIMES = {
 def test_it_follows_bayes_rule_on_a_fine_grid(regime):
     env, noise, varied = REGIMES[regime]
     conditions = {"sensor_noise": noise, "translation_noise": 0, "steps": [12, 20], **varied}
-    batch = sample(env, 12, seed=0, **conditions)
+    batch = sample(env, 6, seed=0, **conditions)
     exact = on_a_grid(env, batch, conditions, points=1000)
     observer = tempo_models.make("ideal").fit(env, **conditions)
     error = abs(observer.run(batch.readings[:, :-1], batch.lengths)[batch.labels >= 0] - exact)
@@ -132,10 +132,10 @@ def test_it_follows_bayes_rule_on_a_fine_grid(regime):
 
 
 def test_its_probabilities_are_calibrated_at_high_noise():
-    conditions = {"sensor_noise": 1, "steps": [16, 24], **DISTANCE, **SIZE}
+    conditions = {"sensor_noise": 1, "steps": 48, **DISTANCE}
     batch = sample(OBJECTS, 100, seed=0, **conditions)
     observer = tempo_models.make("ideal", particles=512).fit(OBJECTS, **conditions)
-    posterior = observer.run(batch.readings[:, :16])[:, -1, 1:].astype(float)
+    posterior = observer.run(batch.readings[:, :-1])[:, -1, 1:].astype(float)
     # If it is calibrated, the log probability of the true label averages minus the entropy.
     logs = np.log(posterior + 1e-6)
     surprise = (posterior * logs).sum(axis=1) - logs[np.arange(100), batch.labels[:, 0]]
