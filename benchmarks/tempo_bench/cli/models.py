@@ -61,7 +61,9 @@ def train(
     scores = evaluate(agent, source, **conditions)
     print(
         f"mse {scores.mse:.4g} (copying: {scores.copy_mse:.4g}), step accuracy "
-        f"{scores.step_accuracy:.3f}, final accuracy {scores.final_accuracy:.3f}\nWrote {out}"
+        f"{scores.step_accuracy:.3f} (best constant answer: {scores.copy_accuracy:.3f}), "
+        f"final accuracy {scores.final_accuracy:.3f} (balanced: {scores.balanced_accuracy:.3f})"
+        f"\nWrote {out}"
     )
 
 
