@@ -70,6 +70,13 @@ def read_folder(folder: Path, *, missing_ok: bool = False) -> list[Row]:
     return []
 
 
+def upgrade_folder(folder: Path) -> None:
+    """Rewrite a folder's results if their format is old, so that `results.csv` is corrected too."""
+    with lock_of(folder):
+        if json.loads(gzip.decompress((folder / FILE).read_bytes()))["format"] < FORMAT:
+            _write(folder, read(folder / FILE))
+
+
 def report_lost_models(folder: Path, rows: list[Row]) -> None:
     """Warn of each model file that these rows of `folder` name, and that is missing or damaged."""
     by_file = {row.get("model_file"): row for row in rows}

@@ -13,6 +13,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tempo_models
@@ -65,6 +66,13 @@ def test_a_built_in_task_gets_what_a_new_run_stores():
     assert old["copy_accuracy"] == new["copy_accuracy"]
     for name, values in new["blocks"].items():
         assert old["blocks"][name] == pytest.approx(values, abs=1e-5)
+
+
+def test_upgrading_a_folder_corrects_its_csv(tmp_path):
+    (tmp_path / results.FILE).write_bytes(FILE.read_bytes())
+    results.upgrade_folder(tmp_path)
+    written = pd.read_csv(tmp_path / "results.csv").set_index(["env", "model"])
+    assert written.loc[("three.csv", "copy"), "copy_accuracy"] == pytest.approx(0.5)
 
 
 def test_a_users_simulated_task_gets_an_estimate_from_its_confusion_matrix():

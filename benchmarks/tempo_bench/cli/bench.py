@@ -106,6 +106,8 @@ def report(
     alone = len(folders) == 1 and Path(folders[0]).is_dir()
     out, rows = out or Path(folders[0] if alone else "results/report"), results.merge(sources)
     outputs.check_folder(out, outputs.REPORT, [Path(folder, results.FILE) for folder in folders])
+    if alone and out == Path(folders[0]):
+        results.upgrade_folder(out)
     with closing(LocalPool(workers)) as pool:
         write_report(rows, out, pool)
     print(summary_text(rows), f"Wrote {out / 'report.html'}", sep="\n")
