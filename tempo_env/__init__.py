@@ -2,23 +2,23 @@
 
 from typing import TYPE_CHECKING
 
-from tempo_env.lazy import lazy_names
+from tempo_env.geometry.shapes import Object, Wall
 from tempo_env.registry import env_ids, get_task, register
-from tempo_env.shapes import Object, Wall
-from tempo_env.task import Task
 from tempo_env.tasks import BUILT_IN
+from tempo_env.tasks.task import Task
+from tempo_env.util.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from tempo_env.costs import Cost, VectorCost
-    from tempo_env.recordings.loading import load_recordings
-    from tempo_env.sampling import Batch, Stream, sample
-    from tempo_env.task_file import load_task
-    from tempo_env.wrappers import (
+    from tempo_env.envs.costs import Cost, VectorCost
+    from tempo_env.envs.wrappers import (
         CategoryReward,
         PredictionReward,
         VectorCategoryReward,
         VectorPredictionReward,
     )
+    from tempo_env.episodes.stream import Batch, Stream, sample
+    from tempo_env.recordings.loading import load_recordings
+    from tempo_env.tasks.task_file import load_task
 
 __all__ = [
     "Batch",
@@ -42,10 +42,10 @@ __all__ = [
 
 __getattr__ = lazy_names(
     __name__,
-    dict.fromkeys(["Batch", "Stream", "sample"], "sampling")
-    | dict.fromkeys(["Cost", "VectorCost"], "costs")
-    | {"load_recordings": "recordings.loading", "load_task": "task_file"}
-    | dict.fromkeys([name for name in __all__ if name.endswith("Reward")], "wrappers"),
+    dict.fromkeys(["Batch", "Stream", "sample"], "episodes.stream")
+    | dict.fromkeys(["Cost", "VectorCost"], "envs.costs")
+    | {"load_recordings": "recordings.loading", "load_task": "tasks.task_file"}
+    | dict.fromkeys([name for name in __all__ if name.endswith("Reward")], "envs.wrappers"),
 )
 
 for _env_id, _task in BUILT_IN.items():

@@ -7,9 +7,11 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from tempo_env.checks import whole
-from tempo_env.conditions import NAMES, PER_EPISODE
-from tempo_env.introspection import (
+from tempo_env.tasks.conditions import NAMES, PER_EPISODE
+from tempo_env.tasks.specs import source_in, spec_arguments
+from tempo_env.tasks.task import Task
+from tempo_env.util.checks import check_int
+from tempo_env.util.introspection import (
     TIME_LIMIT_REMEDY,
     AnyEnv,
     arguments_of,
@@ -18,10 +20,8 @@ from tempo_env.introspection import (
     sub_envs_differ,
     would_be_ignored,
 )
-from tempo_env.specs import source_in, spec_arguments
-from tempo_env.task import Task
 
-ENTRY_POINT = "tempo_env.env:TempoEnv"
+ENTRY_POINT = "tempo_env.envs.single:TempoEnv"
 
 # The arguments of an env that are no part of its task, with their defaults.
 ENV_ARGUMENTS = {"reward": "default", "render_mode": None, "split": "train"}
@@ -48,11 +48,11 @@ def register(env_id: str, task: TaskSource, **defaults: Any) -> None:
     gym.register(
         env_id,
         entry_point=ENTRY_POINT,
-        vector_entry_point="tempo_env.vector:TempoVectorEnv",
+        vector_entry_point="tempo_env.envs.vector:TempoVectorEnv",
         # The env guards its own calls, and each of these wrappers would cost as much as its step.
         order_enforce=False,
         disable_env_checker=True,
-        max_episode_steps=None if limit is None else whole("max_episode_steps", limit),
+        max_episode_steps=None if limit is None else check_int("max_episode_steps", limit),
         kwargs=spec_arguments({"task": task, **defaults}),
     )
 

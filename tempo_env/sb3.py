@@ -8,9 +8,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from tempo_env.locks import Lock
+from tempo_env.envs.vector import TempoVectorEnv
 from tempo_env.registry import TaskLike, task_and_arguments, tasks_inside
-from tempo_env.vector import TempoVectorEnv
+from tempo_env.util.locks import Lock
 
 try:
     from stable_baselines3.common.vec_env import VecEnv

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tempo_bench.folders import SUITES, suite_names
-from tempo_env.checks import one_of
-from tempo_env.sampling import Stream
-from tempo_env.task import Task
-from tempo_env.toml_tables import Table
-from tempo_models.sources import is_file_spec
+from tempo_bench.util.folders import SUITES, suite_names
+from tempo_env.episodes.stream import Stream
+from tempo_env.tasks.task import Task
+from tempo_env.util.checks import check_choice
+from tempo_env.util.toml_tables import Table
+from tempo_models.plugins.sources import is_file_spec
 
 MAX_SEEDS = 10_000
 DEFAULT_PRESENTATIONS = 100_000
@@ -102,7 +102,7 @@ class Suite(Table):
     def _studies_name_its_models(self) -> Self:
         labels = [entry.label for entry in self.models]
         for name in (name for study in self.study for name in study.models or ()):
-            one_of("each of a study's models", name, labels)
+            check_choice("each of a study's models", name, labels)
         return self
 
     @model_validator(mode="after")

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from tempo_env.lazy import lazy_names
+from tempo_env.util.lazy import lazy_names
 from tempo_models.agent import Agent
 from tempo_models.registry import load, make, names
 
 if TYPE_CHECKING:
-    from tempo_models.model import Model
-    from tempo_models.outside import from_torch
+    from tempo_models.base.model import Model
+    from tempo_models.plugins.outside import from_torch
 
 __all__ = ["Agent", "Model", "from_torch", "load", "make", "names"]
 
-__getattr__ = lazy_names(__name__, {"Model": "model", "from_torch": "outside"})
+__getattr__ = lazy_names(__name__, {"Model": "base.model", "from_torch": "plugins.outside"})

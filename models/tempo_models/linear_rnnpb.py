@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
-from tempo_env.checks import number, whole
+from tempo_env.util.checks import check_float, check_int
 
 
 def shift_matrix(size: int) -> np.ndarray:
     """S (2), which moves each entry of the state up one place, and the first to the end."""
-    return np.roll(np.eye(whole("size", size, 2)), 1, axis=1)
+    return np.roll(np.eye(check_int("size", size, 2)), 1, axis=1)
 
 
 def periodic_matrix(mixing: ArrayLike) -> np.ndarray:
@@ -40,7 +40,7 @@ class LinearRNNPB:
 
     def states(self, start: ArrayLike, steps: int) -> np.ndarray:
         """The (1 + steps, N) states from `start` on."""
-        states = np.empty((1 + whole("steps", steps), len(self.transition)))
+        states = np.empty((1 + check_int("steps", steps), len(self.transition)))
         states[0] = start
         for t in range(steps):
             states[t + 1] = self.transition @ states[t] + self.bias
@@ -48,13 +48,13 @@ class LinearRNNPB:
 
     def learn_output(self, states: np.ndarray, rate: float) -> None:
         """Rule (41): along a teacher's states, the first row descends the output's error."""
-        rate, row = number("rate", rate, 0), self.transition[0]
+        rate, row = check_float("rate", rate, 0), self.transition[0]
         for state, following in zip(states, states[1:] - self.bias, strict=False):
             row -= rate * (row @ state - following[0]) * state
 
     def learn_context(self, states: np.ndarray, rate: float) -> None:
         """Rule (43): the other rows descend the output's error two steps on."""
-        rate, (row, rest) = number("rate", rate, 0), np.split(self.transition, [1])
+        rate, (row, rest) = check_float("rate", rate, 0), np.split(self.transition, [1])
         bias = np.asarray(self.bias)
         for before, state, following in zip(states, states[1:], states[2:] - bias, strict=False):
             output = row[0] @ np.append(state[0], rest @ before + bias[1:])

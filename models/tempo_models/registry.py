@@ -6,7 +6,7 @@ import os
 from dataclasses import fields
 from typing import Any
 
-from tempo_models.sources import class_from_file, is_file_spec
+from tempo_models.plugins.sources import class_from_file, is_file_spec
 
 # name: (module:Class, what it is)
 ZOO = {
@@ -40,7 +40,7 @@ def zoo_class(name: str) -> Any:
             f"unknown model {name!r}; give one of {', '.join(ZOO)}, or your own as file.py:Class"
         )
     module, _, attribute = ZOO[name][0].partition(":")
-    return getattr(importlib.import_module(f"tempo_models.{module}"), attribute)
+    return getattr(importlib.import_module(f"tempo_models.zoo.{module}"), attribute)
 
 
 def make(name: str, **settings: Any) -> Any:
@@ -65,7 +65,7 @@ def from_class(kind: Any, **settings: Any) -> Any:
         return kind(**settings)
     from torch import nn
 
-    from tempo_models.outside import from_torch
+    from tempo_models.plugins.outside import from_torch
 
     if issubclass(kind, nn.Module):
         return from_torch(kind, **settings)
@@ -90,7 +90,7 @@ def load(path: str | os.PathLike[str], module: Any = None) -> Any:
         FileNotFoundError: If there is no such file.
         ValueError: If the file is damaged, or the model no longer answers as when it was saved.
     """
-    from tempo_models import probe, storage
+    from tempo_models.base import probe, storage
 
     record, tensors = storage.read(path)
     stored_probe = {name: tensors.pop(name) for name in probe.NAMES if name in tensors}
@@ -106,7 +106,7 @@ def load(path: str | os.PathLike[str], module: Any = None) -> Any:
             f"as in load(path, module={record['module']}) or --module file.py:{record['module']}"
         )
     else:
-        from tempo_models.outside import from_torch
+        from tempo_models.plugins.outside import from_torch
 
         kind = class_from_file(module) if isinstance(module, str) else module
         if getattr(kind, "__name__", kind) != record["module"]:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tempo_env.recordings.delimited import read_delimited
 from tempo_env.recordings.first_column import Expected
+from tempo_env.recordings.readers.delimited import read_delimited
+from tempo_env.recordings.readers.ts import read_ts
 from tempo_env.recordings.series import Recordings
 from tempo_env.recordings.spikes import signal_range
 from tempo_env.recordings.task import Corpus, RecordedTask, Units
-from tempo_env.recordings.ts import read_ts
-from tempo_env.sheets import is_number
+from tempo_env.util.sheets import is_number
 
 MAX_CATEGORIES = 1000
 TEST_SHARE = 0.25

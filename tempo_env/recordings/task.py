@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tempo_env.checks import one_of
-from tempo_env.conditions import Conditions, for_fit
+from tempo_env.dynamics.world import SENSOR_RANGE
+from tempo_env.geometry.shapes import Shape, Wall
 from tempo_env.recordings.first_column import Expected
 from tempo_env.recordings.series import Recordings
 from tempo_env.recordings.spikes import Limits
-from tempo_env.shapes import Shape, Wall
-from tempo_env.task import MAX_PADDING, Task
-from tempo_env.world import SENSOR_RANGE
+from tempo_env.tasks.conditions import Conditions, for_fit
+from tempo_env.tasks.task import MAX_PADDING, Task
+from tempo_env.util.checks import check_choice
 
 AS_RECORDED = {"steps": None, "phase": 0, "sensor_noise": 0, "translation_noise": 0}
 AUGMENTATION = {"sensor_noise": 0.003, "translation_noise": 0.3}
@@ -130,7 +130,7 @@ class RecordedTask(Task):
 
     def for_split(self, split: str) -> "RecordedTask":
         shown = copy.copy(self)
-        if not len(self.parts[one_of("split", split, self.parts)]):
+        if not len(self.parts[check_choice("split", split, self.parts)]):
             raise ValueError(f"there are too few series to have any for the {split} split")
         shown._show(split, AUGMENTATION if self._data.augment and split == "train" else {})
         return shown

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tempo_env.automaton import AUTOMATON
 from tempo_env.compiled import kernel
-from tempo_env.controls import ANGLE_GAIN
-from tempo_env.steering import ray
-from tempo_env.task import Task
-from tempo_env.world import World, pack
+from tempo_env.dynamics.automaton import AUTOMATON
+from tempo_env.dynamics.step import ray
+from tempo_env.dynamics.world import World, pack
+from tempo_env.tasks.controls import ANGLE_GAIN
+from tempo_env.tasks.task import Task
 
 REMEMBERED = 256  # steps
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tempo_env.render.canvas import AUTOMATON, CATEGORIES, FAINT, INK, RAY, SHAPE, Canvas
-from tempo_env.task import Task
+from tempo_env.tasks.task import Task
 
 WIDTH, HEIGHT, MARGIN = 640, 480, 24
 SCENE, READINGS, SCORES = (30, 266), (298, 378), (410, 470)  # the top and bottom of each part

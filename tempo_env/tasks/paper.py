@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from tempo_env.shapes import Object, Wall
-from tempo_env.task import Task
+from tempo_env.geometry.shapes import Object, Wall
+from tempo_env.tasks.task import Task
 
 
 @cache

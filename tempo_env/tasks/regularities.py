@@ -9,9 +9,9 @@ from itertools import combinations, permutations, product
 
 import numpy as np
 
-from tempo_env.checks import number, whole
-from tempo_env.shapes import Wall
-from tempo_env.task import Task
+from tempo_env.geometry.shapes import Wall
+from tempo_env.tasks.task import Task
+from tempo_env.util.checks import check_float, check_int
 
 HIGH = 1.6
 
@@ -38,7 +38,7 @@ def period(ratio: float = 1.1) -> Task:
             )
         return walls
 
-    ratio = number("ratio", ratio, 1, 8, above=True)
+    ratio = check_float("ratio", ratio, 1, 8, above=True)
     return _from_the_start({"short": waves(8), "long": waves(8 * ratio)})
 
 
@@ -50,14 +50,14 @@ def slope(skew: float = 0.1) -> Task:
         corners = [(tooth + x, y) for tooth in range(4) for x, y in ((0, 0), (rise, HIGH))]
         return Wall(np.array([*corners, (4, 0)]) * [16, 1])
 
-    skew = number("skew", skew, 0, 0.49, above=True)
+    skew = check_float("skew", skew, 0, 0.49, above=True)
     return Task({"steep rise": teeth(0.5 - skew), "steep fall": teeth(0.5 + skew)}, steps=64)
 
 
 @_remembered
 def count(spikes: int = 3) -> Task:
     """`spikes` spikes or one more, of any widths that give the same total."""
-    spikes = whole("spikes", spikes, 1, 5)
+    spikes = check_int("spikes", spikes, 1, 5)
 
     def walls(parts: int) -> list[Wall]:
         cuts = combinations(range(1, 2 * spikes), parts - 1)
@@ -73,7 +73,7 @@ def count(spikes: int = 3) -> Task:
 @_remembered
 def order(humps: int = 3) -> Task:
     """`humps` humps of different heights, an even or an odd number of swaps from rising order."""
-    humps = whole("humps", humps, 2, 7)
+    humps = check_int("humps", humps, 2, 7)
     classes: dict[str, list[Wall]] = {"even": [], "odd": []}
     for heights in permutations(np.linspace(0, 2, humps + 1)[1:]):
         swaps = sum(first > second for first, second in combinations(heights, 2))
@@ -89,7 +89,7 @@ def delay(blank: int = 32) -> Task:
 
     Half as long a blank follows, so that knowing the answer counts for a like share at any length.
     """
-    blank = whole("blank", blank, 1, 100_000)
+    blank = check_int("blank", blank, 1, 100_000)
 
     def walls(direction: int) -> list[Wall]:
         widths = [2, 3, 3, blank, 3, 3, 2 + blank // 2]
@@ -102,7 +102,7 @@ def delay(blank: int = 32) -> Task:
 @_remembered
 def repeat(length: int = 10) -> Task:
     """Any pattern of `length` high and low parts, or of one part more, over and over."""
-    length = whole("length", length, 2, 14)
+    length = check_int("length", length, 2, 14)
 
     def walls(parts: int) -> list[Wall]:
         patterns = product([0, HIGH], repeat=parts)

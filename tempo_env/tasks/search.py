@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from tempo_env.checks import number
-from tempo_env.shapes import Wall
-from tempo_env.task import Task
+from tempo_env.geometry.shapes import Wall
+from tempo_env.tasks.task import Task
+from tempo_env.util.checks import check_float
 
 LAP = 64
 
@@ -17,7 +17,7 @@ def search(width: float = 1.5) -> Task:
     not go round the lap.
     """
     left, right = (
-        LAP / 2 + side * number("width", width, 0, 16, above=True) / 2 for side in (-1, 1)
+        LAP / 2 + side * check_float("width", width, 0, 16, above=True) / 2 for side in (-1, 1)
     )
 
     def roof(detail: float) -> Wall:

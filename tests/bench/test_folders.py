@@ -9,9 +9,9 @@ import pytest
 import tempo_env
 from helpers import waves
 from suites import InProcess, suite
-from tempo_bench import results
-from tempo_bench.exports import replace_exports
-from tempo_bench.runner import run_suite
+from tempo_bench.results import folder as results
+from tempo_bench.runner.run import run_suite
+from tempo_bench.util.exports import replace_exports
 
 
 def run(folder, *models, tasks=None, **more):

@@ -17,11 +17,11 @@ import pandas as pd
 import pytest
 
 import tempo_models
-from tempo_bench import results
-from tempo_bench.measures import measure
+from tempo_bench.evaluation.measures import measure
 from tempo_bench.report.benchmark import LOST_FLOOR_NOTE, summary_text
 from tempo_bench.report.summary import by_cell, runs_of
-from tempo_bench.rows import frame, upgraded
+from tempo_bench.results import folder as results
+from tempo_bench.results.rows import frame, upgraded
 from tempo_env import get_task
 
 FILE = Path(__file__).with_name("format1.json.gz")

@@ -8,8 +8,8 @@ import pytest
 
 from tempo_bench.report import summary
 from tempo_bench.report.estimates import estimate, with_interval
-from tempo_bench.skills import SKILLS, is_defined, skill_of
-from tempo_bench.statistics import difference, interval
+from tempo_bench.results.skills import SKILLS, is_defined, skill_of
+from tempo_bench.results.statistics import difference, interval
 
 CATEGORY = SKILLS["category_skill"]
 BLOCKS = 10

@@ -17,12 +17,12 @@ import tempo_env
 import tempo_models
 from helpers import waves
 from suites import InProcess, suite
-from tempo_bench import results
-from tempo_bench.folders import suite_names
-from tempo_bench.plan import plan
-from tempo_bench.pools import ClusterPool, LocalPool
-from tempo_bench.runner import run_suite
+from tempo_bench.results import folder as results
+from tempo_bench.runner.plan import plan
+from tempo_bench.runner.pools import ClusterPool, LocalPool
+from tempo_bench.runner.run import run_suite
 from tempo_bench.suite import Suite, load_suite
+from tempo_bench.util.folders import suite_names
 
 AGENTS = """
 import os, time
@@ -102,8 +102,8 @@ def command(out, seeds):
     values = suite("models.py:Noisy", seeds=seeds).model_dump()
     code = f"""
 from pathlib import Path
-from tempo_bench.pools import LocalPool
-from tempo_bench.runner import run_suite
+from tempo_bench.runner.pools import LocalPool
+from tempo_bench.runner.run import run_suite
 from tempo_bench.suite import Suite
 pool = LocalPool(1)
 try:

@@ -4,11 +4,16 @@ import pytest
 import tempo_models
 from helpers import STILL
 from tempo_bench import evaluate
-from tempo_bench.measures import closed_loop_error, measure
-from tempo_bench.skills import SKILLS, is_defined, skill_of
-from tempo_bench.statistics import SeedScores, interval, leave_each_block_out, mean_over_cells
+from tempo_bench.evaluation.measures import closed_loop_error, measure
+from tempo_bench.results.skills import SKILLS, is_defined, skill_of
+from tempo_bench.results.statistics import (
+    SeedScores,
+    interval,
+    leave_each_block_out,
+    mean_over_cells,
+)
 from tempo_env import Task, Wall, get_task, load_recordings, sample
-from tempo_env.metrics import Tally
+from tempo_env.scoring.metrics import Tally
 
 
 class Always:

@@ -9,9 +9,10 @@ from safetensors.numpy import save_file
 
 import tempo_bench
 from suites import InProcess, suite
-from tempo_bench import results, shipping
-from tempo_bench.pools import ClusterPool
-from tempo_bench.runner import run_suite
+from tempo_bench.results import folder as results
+from tempo_bench.runner import shipping
+from tempo_bench.runner.pools import ClusterPool
+from tempo_bench.runner.run import run_suite
 
 AGENT = """
 import functools, importlib, json, sys

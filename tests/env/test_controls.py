@@ -5,7 +5,7 @@ import pytest
 import tempo_env
 from helpers import STILL
 from tempo_env import Task, Wall
-from tempo_env.env import TempoEnv
+from tempo_env.envs.single import TempoEnv
 
 RAMP = Task({"ramp": Wall([(0, 0.5), (10, 1.5)])}, steps=10, phase=0.2, controls=True, **STILL)
 

@@ -9,7 +9,7 @@ import pytest
 from numba.core import event
 
 from helpers import python
-from tempo_env import kernel_cache
+from tempo_env.compiled import kernel_cache
 
 IMPORTS = """
 import operator, typing, numba, numpy as np

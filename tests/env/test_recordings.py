@@ -7,7 +7,7 @@ import tempo_models
 from helpers import waves, write_wide
 from tempo_bench import evaluate, label_series
 from tempo_env import load_recordings, load_task, sample
-from tempo_env.env import TempoEnv
+from tempo_env.envs.single import TempoEnv
 from tempo_env.recordings.loading import read_recordings
 
 SERIES = [[1.5, -2, np.nan, 4], [0.25, 1, 2], [7, 8.5, 9, 10]]

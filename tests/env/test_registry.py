@@ -47,7 +47,7 @@ def test_both_checkers_pass_without_a_warning(env_id):
 def test_native_equals_sync(env_id, mode):
     native = gym.make_vec(env_id, 3, autoreset_mode=mode, steps=[5, 9], budget=None)
     sync = gym.make_vec(env_id, 3, "sync", {"autoreset_mode": mode}, steps=[5, 9], budget=None)
-    assert isinstance(native, tempo_env.vector.TempoVectorEnv)
+    assert isinstance(native, tempo_env.envs.vector.TempoVectorEnv)
     assert data_equivalence(native.reset(seed=4), sync.reset(seed=4), exact=True)
     for action in actions_for(env_id, 40, 3):
         ours, theirs = native.step(action), sync.step(action)

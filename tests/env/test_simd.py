@@ -8,12 +8,12 @@ import pytest
 
 from helpers import waves
 from tempo_env import Object, Task, Wall, get_task, load_recordings, sample
-from tempo_env.env import TempoEnv
-from tempo_env.sampling import Stream
-from tempo_env.simd.branches import any_of, patched
-from tempo_env.simd.lanes import cast, least, total, where
-from tempo_env.simd.memory import put, rows, take
-from tempo_env.vector import TempoVectorEnv
+from tempo_env.compiled.simd.branches import any_of, patched
+from tempo_env.compiled.simd.lanes import cast, least, total, where
+from tempo_env.compiled.simd.memory import put, rows, take
+from tempo_env.envs.single import TempoEnv
+from tempo_env.envs.vector import TempoVectorEnv
+from tempo_env.episodes.stream import Stream
 
 FLOATS = np.array([[-2.5, 0.1, 3, 7, 1e300, -0.0, np.nan, 1], [4, 0.3, 3, -1, 2, 5, 1, np.nan]])
 SIGNED = np.array([[-5, 3, 2**40, 0, 7, -1, 9, 9], [2, 3, 1, 5, 60, 4, 0, 9]])

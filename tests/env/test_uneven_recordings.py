@@ -9,8 +9,8 @@ import tempo_models
 from helpers import small
 from tempo_bench import evaluate, label_series
 from tempo_env import load_recordings, sample
+from tempo_env.episodes.stream import Stream
 from tempo_env.recordings.loading import read_recordings
-from tempo_env.sampling import Stream
 
 
 def uneven(count, longest, seed=0):

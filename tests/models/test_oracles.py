@@ -8,10 +8,10 @@ from torch import sigmoid
 
 import tempo_models
 from tempo_env import sample
+from tempo_models.base.seeding import seeded
 from tempo_models.cells import elman, leaky, lstm, lstm_paper
 from tempo_models.engine.module import ScanModule
 from tempo_models.linear_rnnpb import LinearRNNPB, periodic_matrix
-from tempo_models.seeding import seeded
 from tempo_models.training.loss import loss_gradient
 
 SIGMA = 1.3

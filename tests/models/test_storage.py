@@ -13,7 +13,7 @@ from torch import nn
 import tempo_models
 from helpers import fitted
 from tempo_env import sample
-from tempo_models import storage
+from tempo_models.base import storage
 
 READINGS = sample("TempoWall-v0", 3, seed=9, steps=12).readings
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tempo_env.episodes.stream import sample
 from tempo_env.registry import TaskLike, get_task
-from tempo_env.sampling import sample
-from tempo_env.task import Task
-from tempo_models.model import Model
+from tempo_env.tasks.task import Task
+from tempo_models.base.model import Model
 
 Signals = dict[str, np.ndarray]
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.signal import fftconvolve
 
-from tempo_env.checks import whole
+from tempo_env.util.checks import check_int
 
 
 class Correlogram(NamedTuple):
@@ -39,7 +39,7 @@ def cross_correlogram(x: ArrayLike, y: ArrayLike, max_lag: int = 20) -> Correlog
     lags = np.arange(-longest, longest + 1)
     products = _lagged_sums(first, first) * _lagged_sums(second, second) / pairs
     inflation = max(products[abs(lags) <= count // 5].sum() / count, 1)
-    shown = abs(lags) <= whole("max_lag", max_lag, 0)
+    shown = abs(lags) <= check_int("max_lag", max_lag, 0)
     values = (_lagged_sums(first, second) / pairs).clip(-1, 1)
     band = np.minimum(1.96 * np.sqrt(inflation / pairs), 1)
     return Correlogram(lags[shown], values[shown], band[shown])

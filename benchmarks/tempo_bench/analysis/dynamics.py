@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tempo_env.checks import whole
+from tempo_env.util.checks import check_int
 
 Map = Callable[[np.ndarray, int], np.ndarray]
 
@@ -107,7 +107,7 @@ def _classified(state: np.ndarray, jacobian: np.ndarray) -> FixedPoint:
 
 def _follow(step: Map, starts: ArrayLike, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """After `steps` to settle, `steps` more: their (n, steps, size) states, and the exponents."""
-    states, steps = _states(starts), whole("steps", steps, 16)
+    states, steps = _states(starts), check_int("steps", steps, 16)
     first = np.random.default_rng(0).normal(size=states.shape)
     directions = first = first / np.linalg.norm(first, axis=1, keepdims=True)
     orbits, growth = np.empty((len(states), steps, states.shape[1])), np.zeros(len(states))

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from tempo_bench.analysis.activity import Unavailable, episode_count, exposed, meeting
-from tempo_bench.evaluation import evaluate
-from tempo_env.metrics import NotFiniteError
+from tempo_bench.evaluation.evaluate import evaluate
 from tempo_env.registry import TaskLike
-from tempo_models.model import Model
+from tempo_env.scoring.metrics import NotFiniteError
+from tempo_models.base.model import Model
 
 MOST_SINGLES = 24
 SCORES = ["mse", "step_accuracy", "final_accuracy"]

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
 from tempo_bench.analysis.activity import Unavailable, episode_count, laps_of, meeting
-from tempo_env.checks import whole
+from tempo_env.episodes.stream import sample
 from tempo_env.registry import TaskLike
-from tempo_env.sampling import sample
-from tempo_models.model import Model
-from tempo_models.rnnpb import RNNPB
+from tempo_env.util.checks import check_int
+from tempo_models.base.model import Model
+from tempo_models.zoo.rnnpb import RNNPB
 
 
 class PBSpace(NamedTuple):
@@ -61,7 +61,7 @@ def neighbourhood_preservation(before: ArrayLike, after: ArrayLike, neighbours: 
     near = []
     for space in (before, after):
         points = np.asarray(space, np.float64)
-        whole("neighbours", neighbours, 1, len(points) - 1)
+        check_int("neighbours", neighbours, 1, len(points) - 1)
         metric = np.linalg.pinv(np.atleast_2d(np.cov(points.T)))
         distances = squareform(pdist(points, "mahalanobis", VI=metric))
         np.fill_diagonal(distances, np.inf)

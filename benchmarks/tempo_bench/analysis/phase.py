@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tempo_bench.analysis.activity import hidden_states, laps_of, meeting
-from tempo_env.checks import one_of
 from tempo_env.registry import TaskLike
-from tempo_models.model import Model
+from tempo_env.util.checks import check_choice
+from tempo_models.base.model import Model
 
 MOST_LABELS = 6  # whose every ordered pair is followed
 
@@ -30,7 +30,10 @@ class Transients(NamedTuple):
 
 def phase_space(states: ArrayLike, dimensions: int = 3) -> PhaseSpace:
     """(…, units) states in 2 or 3 dimensions: the units if they fit, else principal components."""
-    points, dimensions = np.array(states, np.float64), one_of("dimensions", dimensions, (2, 3))
+    points, dimensions = (
+        np.array(states, np.float64),
+        check_choice("dimensions", dimensions, (2, 3)),
+    )
     rows, units = points.reshape(-1, points.shape[-1]), points.shape[-1]
     names = [f"h{i + 1}" if i < units else "" for i in range(dimensions)]
     basis, variances = np.eye(units, dimensions), rows.var(axis=0)

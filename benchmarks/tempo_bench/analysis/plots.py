@@ -14,8 +14,8 @@ from tempo_bench.analysis.dynamics import Attractor, FixedPoint
 from tempo_bench.analysis.pb import PBSpace
 from tempo_bench.analysis.phase import PhaseSpace, Transients
 from tempo_bench.analysis.phase import phase_space as project
-from tempo_bench.drawing import colour, plain
-from tempo_models.model import Matrix
+from tempo_bench.util.drawing import colour, plain
+from tempo_models.base.model import Matrix
 
 MOST_TICKS = 16
 

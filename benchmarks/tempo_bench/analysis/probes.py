@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 import tempo_models
 from tempo_bench.analysis.activity import episode_count, hidden_states, meeting
+from tempo_env.episodes.stream import Batch, sample
 from tempo_env.registry import TaskLike
-from tempo_env.sampling import Batch, sample
-from tempo_models.model import Model
+from tempo_models.base.model import Model
 
 PENALTY = 1e-5  # on standardised features
 HARMONICS = 16

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from tempo_bench.analysis.activity import Unavailable, exposed, meeting
 from tempo_bench.analysis.dynamics import Map
+from tempo_env.episodes.stream import sample
 from tempo_env.registry import TaskLike
-from tempo_env.sampling import sample
-from tempo_models.model import Model
+from tempo_models.base.model import Model
 
 
 def _with_state(model: Model) -> Model:

@@ -17,7 +17,7 @@ from tempo_bench.cli.options import (
     assignments,
     own_tasks,
 )
-from tempo_bench.folders import suite_names
+from tempo_bench.util.folders import suite_names
 
 
 def bench(
@@ -45,10 +45,10 @@ def bench(
 
     Running it again does only what is missing.
     """
-    from tempo_bench import results
-    from tempo_bench.pools import ClusterPool, LocalPool
     from tempo_bench.report.benchmark import summary_text, write_report
-    from tempo_bench.runner import run_suite
+    from tempo_bench.results import folder as results
+    from tempo_bench.runner.pools import ClusterPool, LocalPool
+    from tempo_bench.runner.run import run_suite
     from tempo_bench.suite import load_suite
 
     if cluster and workers:
@@ -97,9 +97,10 @@ def report(
     workers: Workers = None,
 ) -> None:
     """Rebuild a report, or merge several folders into one."""
-    from tempo_bench import outputs, results
-    from tempo_bench.pools import LocalPool
     from tempo_bench.report.benchmark import summary_text, write_report
+    from tempo_bench.results import folder as results
+    from tempo_bench.runner.pools import LocalPool
+    from tempo_bench.util import outputs
 
     sources = {folder: results.read_source(folder) for folder in folders}
     sources["published"] = results.published([row for rows in sources.values() for row in rows])

@@ -5,9 +5,9 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from tempo_bench.watching import FileLog, watching
-from tempo_env.files import check_not_inputs
-from tempo_models.sources import code_files, is_file_spec, named_files
+from tempo_bench.runner.watching import FileLog, watching
+from tempo_env.util.files import check_not_inputs
+from tempo_models.plugins.sources import code_files, is_file_spec, named_files
 
 
 class Guard:

@@ -37,10 +37,10 @@ def train(
     """Train one model, save it, and print its test scores."""
     import tempo_models
     from tempo_bench.cli.guard import Guard
-    from tempo_bench.evaluation import evaluate
-    from tempo_env.conditions import for_fit
-    from tempo_env.files import check_writable
+    from tempo_bench.evaluation.evaluate import evaluate
     from tempo_env.registry import get_task
+    from tempo_env.tasks.conditions import for_fit
+    from tempo_env.util.files import check_writable
 
     settings = assignments(setting)
     guard = Guard(out, task, train, test, model=model, settings=settings)
@@ -82,9 +82,9 @@ def predict(
 ) -> None:
     """Label new series with a saved model."""
     from tempo_bench.cli.guard import Guard
-    from tempo_bench.labelling import label_series
-    from tempo_bench.tables import write_csv
-    from tempo_env.files import check_writable
+    from tempo_bench.evaluation.labelling import label_series
+    from tempo_bench.util.tables import write_csv
+    from tempo_env.util.files import check_writable
 
     out = out or Path(f"{data.stem}-predictions.csv")
     with Guard(out, file, data, model=module).watching():

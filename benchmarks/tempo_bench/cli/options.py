@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
-    from tempo_env.task import Task
+    from tempo_env.tasks.task import Task
 
 Conditions = Annotated[
     list[str] | None,

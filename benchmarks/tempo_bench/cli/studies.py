@@ -33,8 +33,8 @@ def analyze(
     """Write one page that shows how a saved model does its job."""
     from tempo_bench.cli.guard import Guard
     from tempo_bench.report.model_page import write_analysis
-    from tempo_env.files import check_writable
     from tempo_env.registry import get_task
+    from tempo_env.util.files import check_writable
 
     out = out or file.with_suffix(".html")
     with Guard(out, file, task, train, test, model=module).watching():
@@ -59,7 +59,7 @@ def reproduce(
     Running it again does only what is missing.
     """
     from tempo_bench.papers.reproduction import reproduce_papers
-    from tempo_bench.pools import LocalPool
+    from tempo_bench.runner.pools import LocalPool
 
     with closing(LocalPool(workers)) as pool:
         claims = reproduce_papers(out, pool, quick=quick)

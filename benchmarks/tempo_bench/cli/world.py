@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tempo_bench.cli.options import Conditions, Module, assignments, saved_model
-from tempo_bench.folders import SUITES, suite_names
+from tempo_bench.util.folders import SUITES, suite_names
 
 
 def list_all() -> None:
@@ -47,9 +47,9 @@ def show(
     import tempo_env
     import tempo_models
     from tempo_bench.cli.guard import Guard
-    from tempo_bench.filming import film, picture_kind
-    from tempo_env.files import check_writable
-    from tempo_models.sources import is_file_spec
+    from tempo_bench.evaluation.filming import film, picture_kind
+    from tempo_env.util.files import check_writable
+    from tempo_models.plugins.sources import is_file_spec
 
     is_saved = model is not None and not (model in tempo_models.names() or is_file_spec(model))
     if module and not is_saved:

@@ -5,14 +5,14 @@ from matplotlib.figure import Figure
 
 from tempo_bench import analysis
 from tempo_bench.analysis import plots, stimuli
-from tempo_bench.drawing import colour, panels, shared_legend
 from tempo_bench.papers.networks import OBJECTS, SPEEDS, WALL
 from tempo_bench.papers.objects import Speeds
 from tempo_bench.papers.rnnpb import learnt_map
 from tempo_bench.papers.setups import Drawn
 from tempo_bench.papers.sinusoids import RANGES
 from tempo_bench.papers.wall import HIGH_HUMP, HOLLOW, LOW_HUMP, named, roles
-from tempo_models.model import Matrix, Model
+from tempo_bench.util.drawing import colour, panels, shared_legend
+from tempo_models.base.model import Matrix, Model
 
 OUTPUTS, HIDDEN = ("I", "OP", "OC1", "OC2"), ("H1", "H2")
 

@@ -9,14 +9,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import tempo_models
-from tempo_bench.evaluation import evaluate
-from tempo_bench.jobs import digest, versions
+from tempo_bench.evaluation.evaluate import evaluate
 from tempo_bench.papers.sinusoids import sinusoid_task
-from tempo_bench.pools import Lost, Pool
-from tempo_bench.progress import Board
-from tempo_env.conditions import Conditions
-from tempo_env.metrics import Scores
-from tempo_models.model import Model
+from tempo_bench.runner.jobs import digest, versions
+from tempo_bench.runner.pools import Lost, Pool
+from tempo_bench.runner.progress import Board
+from tempo_env.scoring.metrics import Scores
+from tempo_env.tasks.conditions import Conditions
+from tempo_models.base.model import Model
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from tempo_bench import analysis
 from tempo_bench.papers import claims
 from tempo_bench.papers.networks import OBJECTS, SPEEDS, Networks, by_speed, measured
 from tempo_bench.papers.wall import of_mean, of_most
-from tempo_models.model import Model
+from tempo_models.base.model import Model
 
 
 class Speeds(NamedTuple):

@@ -5,17 +5,17 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import rc_context
 
-from tempo_bench import outputs
-from tempo_bench.drawing import STYLE
 from tempo_bench.papers import figures, networks
 from tempo_bench.papers.claims import Claim
 from tempo_bench.papers.objects import object_claims, speed_tests
 from tempo_bench.papers.rnnpb import linear_claims, sinusoid_claims
 from tempo_bench.papers.setups import world_figures
 from tempo_bench.papers.wall import wall_claims
-from tempo_bench.pools import Pool
 from tempo_bench.report.page import Page
-from tempo_bench.tables import write_csv
+from tempo_bench.runner.pools import Pool
+from tempo_bench.util import outputs
+from tempo_bench.util.drawing import STYLE
+from tempo_bench.util.tables import write_csv
 
 FULL, QUICK = (20, 1_000_000), (6, 100_000)  # seeds, and presentations
 

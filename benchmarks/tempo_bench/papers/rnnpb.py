@@ -8,8 +8,8 @@ import numpy as np
 from tempo_bench.analysis import linear_probe, neighbourhood_preservation
 from tempo_bench.papers import claims
 from tempo_bench.papers.sinusoids import RANGES, sinusoid_task
+from tempo_models.base.model import Model
 from tempo_models.linear_rnnpb import LinearRNNPB, periodic_matrix, shift_matrix
-from tempo_models.model import Model
 
 N = 6
 EXACT = 1e-6

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tempo_bench.drawing import colour, panels, shared_legend
 from tempo_bench.papers.networks import OBJECTS, WALL
+from tempo_bench.util.drawing import colour, panels, shared_legend
 from tempo_env import Object, Task, Wall, get_task
-from tempo_env.sampling import sample
-from tempo_env.shapes import Shape
-from tempo_env.world import SENSOR_RANGE
+from tempo_env.dynamics.world import SENSOR_RANGE
+from tempo_env.episodes.stream import sample
+from tempo_env.geometry.shapes import Shape
 
 Drawn = Iterator[tuple[int, Figure, str]]
 STILL: dict[str, Any] = {"sensor_noise": 0, "translation_noise": 0, "phase": 0}

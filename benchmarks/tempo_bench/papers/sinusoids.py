@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tempo_env.shapes import Wall
-from tempo_env.task import Task
+from tempo_env.geometry.shapes import Wall
+from tempo_env.tasks.task import Task
 
 COUNT, STEPS = 27, 32
 RANGES = {

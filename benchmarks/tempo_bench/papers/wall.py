@@ -9,8 +9,8 @@ from tempo_bench.analysis import Lesion, cross_correlogram, lesion, respond, sti
 from tempo_bench.analysis.activity import Signals
 from tempo_bench.papers import claims
 from tempo_bench.papers.networks import WALL, by_speed, measured, tested
-from tempo_env.sampling import sample
-from tempo_models.model import Model
+from tempo_env.episodes.stream import sample
+from tempo_models.base.model import Model
 
 HIGH_HUMP, LOW_HUMP, HOLLOW = 0.36, 0.68, 1.0
 STRONG, WEAK = 0.7, 0.4  # correlations; the reading's own with the label is about 0.3

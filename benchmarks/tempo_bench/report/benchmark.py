@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 from matplotlib import rc_context
 
-from tempo_bench.drawing import STYLE
-from tempo_bench.pools import Pool
 from tempo_bench.report import charts, summary
 from tempo_bench.report.page import Page
 from tempo_bench.report.summary import RANKED, shown, succeeded, title_of
-from tempo_bench.rows import CELL, SCORES, Row
-from tempo_bench.tables import as_text
+from tempo_bench.results.rows import CELL, SCORES, Row
+from tempo_bench.runner.pools import Pool
+from tempo_bench.util.drawing import STYLE
+from tempo_bench.util.tables import as_text
 
 MOST_PRINTED = 6  # cells; past that, the terminal gets the leaderboard
 PUBLISHED_NOTE = "* marks Tempo's published runs, on the same test episodes, budget and tuning."

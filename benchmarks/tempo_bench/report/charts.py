@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from tempo_bench.drawing import WIDTH, colour, panels, plain, shared_legend
 from tempo_bench.report.summary import succeeded, title_of
-from tempo_bench.rows import CELL
+from tempo_bench.results.rows import CELL
+from tempo_bench.util.drawing import WIDTH, colour, panels, plain, shared_legend
 
 Curve = Callable[[Any], tuple[Any, Any]]
 Styles = dict[str, dict[str, Any]]

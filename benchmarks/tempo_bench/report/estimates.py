@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tempo_bench.rows import Row
-from tempo_bench.skills import SKILLS, replicates, skill_replicates
-from tempo_bench.statistics import (
+from tempo_bench.results.rows import Row
+from tempo_bench.results.skills import SKILLS, replicates, skill_replicates
+from tempo_bench.results.statistics import (
     Estimate,
     Interval,
     SeedScores,

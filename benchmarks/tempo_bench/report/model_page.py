@@ -10,12 +10,12 @@ from tempo_bench import analysis
 from tempo_bench.analysis import plots, stimuli
 from tempo_bench.analysis.activity import meeting
 from tempo_bench.analysis.dynamics import Attractor
-from tempo_bench.drawing import STYLE, panels, plain, shared_legend
-from tempo_bench.evaluation import evaluate
+from tempo_bench.evaluation.evaluate import evaluate
 from tempo_bench.report.page import Page
-from tempo_env.sampling import sample
-from tempo_env.task import Task
-from tempo_models.model import Matrix, Model
+from tempo_bench.util.drawing import STYLE, panels, plain, shared_legend
+from tempo_env.episodes.stream import sample
+from tempo_env.tasks.task import Task
+from tempo_models.base.model import Matrix, Model
 
 STEPS = 8000  # of episodes, for each tool
 MOST_UNITS, MOST_LABELS, MOST_MATRICES, MOST_SIDE = 3, 4, 12, 128

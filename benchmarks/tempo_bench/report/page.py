@@ -10,12 +10,12 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
-from tempo_bench.drawing import Drawing, render
-from tempo_bench.exports import replace_exports
-from tempo_bench.outputs import TABLES
-from tempo_bench.pools import Lost, Pool
-from tempo_bench.tables import exported
-from tempo_env.files import write_atomically
+from tempo_bench.runner.pools import Lost, Pool
+from tempo_bench.util.drawing import Drawing, render
+from tempo_bench.util.exports import replace_exports
+from tempo_bench.util.outputs import TABLES
+from tempo_bench.util.tables import exported
+from tempo_env.util.files import write_atomically
 
 _TEMPLATES = Environment(loader=PackageLoader("tempo_bench.report", "."), autoescape=True)
 _INTERVAL = re.compile(r"(?<=\d) (?=\[[-\d.e]+, [-\d.e]+\]$)")  # goes under its estimate

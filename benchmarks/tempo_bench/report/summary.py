@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from tempo_bench.report.estimates import estimate, with_interval
-from tempo_bench.rows import CELL, SCORES, Row, frame
-from tempo_bench.statistics import Interval, difference, interquartile_mean, interval
+from tempo_bench.results.rows import CELL, SCORES, Row, frame
+from tempo_bench.results.statistics import Interval, difference, interquartile_mean, interval
 
 EXTRAS = [
     "validation_accuracy", "rmse_in_units", "closed_loop_mse_8", "recovery_steps", "steps_used",

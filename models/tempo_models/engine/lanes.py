@@ -14,8 +14,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tempo_env.compiled import inline
-from tempo_env.simd.lanes import Lanes
-from tempo_env.simd.memory import address
+from tempo_env.compiled.simd.lanes import Lanes
+from tempo_env.compiled.simd.memory import address
 
 _FEATURES = config.CPU_FEATURES
 LANES = (

@@ -103,12 +103,12 @@ class ScanModule(nn.Module):
         def unroll(inputs: np.ndarray, state: Any, lengths: np.ndarray, labels: Any) -> Any:
             run = scan.forward(inputs, state, lengths, keep=True)
 
-            def pull(d_outputs: np.ndarray) -> list[Tensor]:
+            def backward(d_outputs: np.ndarray) -> list[Tensor]:
                 return list(
                     map(torch.from_numpy, compress(scan.backward(run, d_outputs)[0], learnt))
                 )
 
-            return run.outputs, run.state, pull
+            return run.outputs, run.state, backward
 
         return unroll
 

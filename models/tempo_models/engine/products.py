@@ -6,8 +6,8 @@ Each works on a tile that stays in registers. A tile that overhangs the matrix r
 from typing import Any
 
 from tempo_env.compiled import inline, subroutine
-from tempo_env.simd.lanes import total
-from tempo_env.simd.memory import put, take
+from tempo_env.compiled.simd.lanes import total
+from tempo_env.compiled.simd.memory import put, take
 from tempo_models.engine.lanes import entry, load, spread, store
 
 

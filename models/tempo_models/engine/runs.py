@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tempo_env.checks import fits_in_memory
+from tempo_env.util.checks import check_memory
 from tempo_models.engine import scan
 from tempo_models.engine.cell import Cell
 from tempo_models.engine.lanes import LANES, scratch
@@ -77,7 +77,7 @@ class Scan(NamedTuple):
         rows = self.tape_rows(sum(longest) + len(longest) if keep else 2)
         traced = (n, steps, len(self.cell.values), self.units)
         size = 4 * (rows * LANES + trace * n * steps * traced[2] * traced[3])
-        fits_in_memory(f"a run of {n:,} × {steps:,} steps", size, "use fewer or shorter episodes")
+        check_memory(f"a run of {n:,} × {steps:,} steps", size, "use fewer or shorter episodes")
         outputs = np.zeros((n, steps, len(self.weights.readout)), np.float32)
         values, tape = np.zeros(traced, np.float32) if trace else NO_TRACE, scratch(rows)
         scan.kernels(self.cell).forward(

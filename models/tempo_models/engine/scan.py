@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tempo_env.compiled import inline, kernel
-from tempo_env.simd.lanes import total
+from tempo_env.compiled.simd.lanes import total
 from tempo_models.engine.cell import Cell
 from tempo_models.engine.lanes import (
     LANES,

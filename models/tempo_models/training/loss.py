@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import kernel
+from tempo_models.base.scaling import scaled_change
 from tempo_models.engine.lanes import LANES, aligned, exp, load, scratch, spread, store
-from tempo_models.scaling import scaled_change
 
 
 @kernel

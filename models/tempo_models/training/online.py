@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import inline, inline_closure, kernel
-from tempo_env.sampling import Batch
-from tempo_env.simd.alignment import aligned_zeros
-from tempo_env.simd.lanes import where
-from tempo_env.simd.memory import take
+from tempo_env.compiled.simd.lanes import where
+from tempo_env.compiled.simd.memory import take
+from tempo_env.episodes.stream import Batch
+from tempo_env.util.alignment import aligned_zeros
 from tempo_models.cells import elman
 from tempo_models.engine.lanes import LANES, fence, load, logistic, spread, store
 from tempo_models.engine.scan import Weights

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import inline, kernel
-from tempo_env.sampling import Batch
+from tempo_env.episodes.stream import Batch
+from tempo_models.base.scaling import Scaling, scaled_change
 from tempo_models.engine import scan
 from tempo_models.engine.lanes import LANES, aligned, scratch, store
 from tempo_models.engine.products import correlate
 from tempo_models.engine.runs import Scan
-from tempo_models.scaling import Scaling, scaled_change
 
 WINDOW = 64  # steps of tape held at a time
 

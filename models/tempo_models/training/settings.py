@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tempo_env.checks import number, one_of, whole
-from tempo_models.model import Model
-from tempo_models.training.course import OBJECTIVES
+from tempo_env.util.checks import check_choice, check_float, check_int
+from tempo_models.base.model import Model
+from tempo_models.base.training_run import OBJECTIVES
 
 
 @dataclass(kw_only=True, eq=False)
@@ -32,7 +32,7 @@ class TrainedThroughTime(Model):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        one_of("objective", self.objective, OBJECTIVES)
-        self.learning_rate = number("learning_rate", self.learning_rate, 0, above=True)
-        self.batch_size = whole("batch_size", self.batch_size)
-        self.window = None if self.window is None else whole("window", self.window)
+        check_choice("objective", self.objective, OBJECTIVES)
+        self.learning_rate = check_float("learning_rate", self.learning_rate, 0, above=True)
+        self.batch_size = check_int("batch_size", self.batch_size)
+        self.window = None if self.window is None else check_int("window", self.window)

@@ -10,20 +10,20 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from tempo_env.metrics import NotFiniteError
-from tempo_env.sampling import Batch, by_length
-from tempo_models.scaling import Scaling
-from tempo_models.training.course import OBJECTIVES, Course, shortfall
+from tempo_env.episodes.stream import Batch, by_length
+from tempo_env.scoring.metrics import NotFiniteError
+from tempo_models.base.scaling import Scaling
+from tempo_models.base.training_run import OBJECTIVES, TrainingRun, validation_loss
 from tempo_models.training.loss import loss_gradient
 from tempo_models.training.settings import TrainedThroughTime
 
 WARM_UP = 0.03
 MAX_GRADIENT_NORM = 1.0
 
-# (inputs, state, lengths, labels) -> (outputs, state, pull). `pull` turns a gradient by the outputs
+# (inputs, state, lengths, labels) -> (outputs, state, backward). `backward` turns a gradient by the outputs
 # into those by the module's trainable parameters. Only the RNNPB looks at the labels.
-Pull = Callable[[np.ndarray], Sequence[Tensor]]
-Unroll = Callable[[np.ndarray, Any, np.ndarray, np.ndarray], tuple[np.ndarray, Any, Pull]]
+Backward = Callable[[np.ndarray], Sequence[Tensor]]
+Unroll = Callable[[np.ndarray, Any, np.ndarray, np.ndarray], tuple[np.ndarray, Any, Backward]]
 
 
 def _trainable(module: nn.Module) -> list[nn.Parameter]:
@@ -34,15 +34,15 @@ def by_autograd(module: nn.Module, forward: Callable[..., tuple[Tensor, Tensor |
     """The `Unroll` of a function that takes the inputs as a tensor, and gives outputs and state."""
     parameters = _trainable(module)
 
-    def unroll(inputs: np.ndarray, *rest: Any) -> tuple[np.ndarray, Any, Pull]:
+    def unroll(inputs: np.ndarray, *rest: Any) -> tuple[np.ndarray, Any, Backward]:
         with torch.enable_grad():
             outputs, state = forward(torch.from_numpy(inputs), *rest)
 
-        def pull(gradient: np.ndarray) -> Sequence[Tensor]:
+        def backward(gradient: np.ndarray) -> Sequence[Tensor]:
             by_outputs = torch.from_numpy(gradient).to(outputs.device)
             return torch.autograd.grad(outputs, parameters, by_outputs, materialize_grads=True)
 
-        return outputs.numpy(force=True), None if state is None else state.detach(), pull
+        return outputs.numpy(force=True), None if state is None else state.detach(), backward
 
     return unroll
 
@@ -99,26 +99,30 @@ def _like(gradient: Tensor, values: Tensor) -> Tensor:
 
 
 def train(
-    model: TrainedThroughTime, module: nn.Module, unroll: Unroll, scaling: Scaling, course: Course
+    model: TrainedThroughTime,
+    module: nn.Module,
+    unroll: Unroll,
+    scaling: Scaling,
+    training: TrainingRun,
 ) -> None:
     """Train `module`, which `model` runs, and leave it as it was at its best validation."""
     optimiser = _Adam(module)
     best, kept, seen = math.inf, None, 0
     # Counting a batch in presentations, as the budget is, gives the same number of updates however
     # many of them an episode has.
-    episodes = math.ceil(model.batch_size / course.task.conditions.presentations)
-    for chunk in course.batches(episodes):
+    episodes = math.ceil(model.batch_size / training.task.conditions.presentations)
+    for chunk in training.batches(episodes):
         module.train()
         for first in range(0, len(chunk), episodes):
             batch = chunk[first : first + episodes]
-            done = (seen + len(batch) / 2) / course.episodes
+            done = (seen + len(batch) / 2) / training.episodes
             rate = model.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
             for gradients in _gradients(model, unroll, scaling, batch):
                 optimiser.step(gradients, rate)
             seen += len(batch)
-        if course.check_is_due():
+        if training.check_is_due():
             module.eval()
-            score = shortfall(course.validate(model.run), model.objective)
+            score = validation_loss(training.validate(model.run), model.objective)
             if score <= best:
                 best, kept = score, copy.deepcopy(module.state_dict())
     assert kept is not None  # the last chunk always brings a check
@@ -150,8 +154,10 @@ def _gradients(
                 continue
             readings = np.ascontiguousarray(group.readings[:, :-1][:, steps])
             targets, labels = group.targets[:, steps], group.labels[:, steps]
-            outputs, states[i], pull = unroll(scaling.inputs(readings), states[i], lengths, labels)
-            gradients = pull(
+            outputs, states[i], backward = unroll(
+                scaling.inputs(readings), states[i], lengths, labels
+            )
+            gradients = backward(
                 loss_gradient(outputs, readings, targets, labels, lengths, scaling.change, weights)
             )
             total = [a + b for a, b in zip(total, gradients, strict=True)] if total else gradients

@@ -1,0 +1,1 @@
+"""Scoring, measuring and filming any agent."""

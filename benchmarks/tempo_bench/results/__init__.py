@@ -1,0 +1,1 @@
+"""Rows of results: their schema, merging and statistics."""

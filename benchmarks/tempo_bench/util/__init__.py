@@ -1,0 +1,1 @@
+"""Plumbing for what Tempo writes: figures, tables and folders."""

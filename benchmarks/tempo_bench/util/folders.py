@@ -1,0 +1,10 @@
+"""Where the package keeps its data. Listing it imports nothing heavy."""
+
+from pathlib import Path
+
+SUITES = Path(__file__).parent.with_name("suites")
+PUBLISHED = Path(__file__).parent.with_name("published")
+
+
+def suite_names() -> list[str]:
+    return sorted(path.stem for path in SUITES.glob("*.toml"))

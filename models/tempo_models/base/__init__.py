@@ -1,0 +1,1 @@
+"""What every model shares: its interface, record, scaling and file."""

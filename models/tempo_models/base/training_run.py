@@ -1,0 +1,111 @@
+"""What every way of training is given: a budget of episodes, validation and a progress report."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tempo_env.episodes.stream import Batch, Stream, openings
+from tempo_env.scoring.metrics import Scores, Tally
+from tempo_env.tasks.task import Task
+
+OBJECTIVES = {"both": (1.0, 1.0), "prediction": (1.0, 0.0), "category": (0.0, 1.0)}
+
+CHECKS = 10  # points on a learning curve
+VALIDATION_EPISODES = 256
+VALIDATION_STEPS = 2**19  # at most, so that long episodes cost no more than short ones
+
+Runner = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def validation_loss(scores: Scores, objective: str = "both") -> float:
+    """Both errors as shares of the trivial baseline's, added. Lower is better."""
+    prediction, category = OBJECTIVES[objective]
+    chance_error = 1 - 1 / len(scores.confusion)
+    errors = scores.mse / (scores.copy_mse or 1), (1 - scores.step_accuracy) / (chance_error or 1)
+    return float(np.nansum([prediction * errors[0], category * errors[1]]))  # NaN: no targets
+
+
+@dataclass
+class TrainingRun:
+    """One training run's data. It never touches the test split."""
+
+    task: Task
+    presentations: int
+    seed: int
+    report: Callable[[int], Any]
+    history: list[dict[str, float]] = field(default_factory=list)
+    done: int = 0
+
+    @property
+    def episodes(self) -> int:
+        return -(-self.presentations // self.task.conditions.presentations)
+
+    def generator(self) -> np.random.Generator:
+        """Random numbers for the first weights."""
+        return np.random.default_rng(self.seed)
+
+    def preview(self) -> Batch:
+        """The first training episodes, to take scales from. An unusually long one is cut short."""
+        pieces = Stream(self.task, self.seed).pieces(min(self.episodes, self._sample_size))
+        return openings(pieces, self.task.usual_length)
+
+    def batches(self, multiple: int = 1) -> Iterator[Batch]:
+        """The training episodes, in chunks of a `multiple` of episodes that fit in cache."""
+        for batch in Stream(self.task, self.seed).chunks(
+            self.episodes, multiple, self._chunk_steps
+        ):
+            self.spend(len(batch))
+            yield batch
+
+    def rounds(self, multiple: int = 1) -> Iterator[list[Batch]]:
+        """The same episodes, a `multiple` of them at a time, each time in `Stream.pieces`."""
+        stream = Stream(self.task, self.seed)
+        for count in stream.chunk_sizes(self.episodes, multiple, self._chunk_steps):
+            self.spend(count)
+            yield list(stream.pieces(count))
+
+    @property
+    def _chunk_steps(self) -> int:
+        return min(2**17, self.episodes * self.task.usual_length // CHECKS)
+
+    def spend(self, episodes: int) -> None:
+        self.done += episodes
+        self.report(episodes * self.task.conditions.presentations)
+
+    def check_is_due(self) -> bool:
+        """Whether enough of the budget has gone by for the next point of the learning curve."""
+        per_episode = self.task.conditions.presentations
+        before = self.history[-1]["presentations"] // per_episode if self.history else 0
+        return self.done * CHECKS // self.episodes > before * CHECKS // self.episodes
+
+    def validate(self, run: Runner) -> Scores:
+        """Score a model on the validation episodes, and add that to the learning curve."""
+        return self.note(
+            (batch, run(batch.readings[:, :-1], batch.lengths)) for batch in self.validation
+        )
+
+    def note(self, played: Iterable[tuple[Batch, np.ndarray]]) -> Scores:
+        """The same, for validation batches with the actions that were given in them."""
+        tally = Tally(self.task.for_split("validation"))
+        for batch, actions in played:
+            tally.add(batch, actions)
+        scores = tally.scores()
+        point = {name: getattr(scores, name) for name in ("mse", "step_accuracy", "final_accuracy")}
+        self.history.append(
+            {"presentations": self.done * self.task.conditions.presentations} | point
+        )
+        return scores
+
+    @property
+    def _sample_size(self) -> int:
+        return min(VALIDATION_EPISODES, max(4, VALIDATION_STEPS // self.task.usual_length))
+
+    @cached_property
+    def validation(self) -> list[Batch]:
+        """The validation episodes, in order."""
+        shown = self.task.for_split("validation")
+        count = len(shown.shapes) if shown.replayed else self._sample_size
+        return list(Stream(self.task, self.seed, "validation").pieces(count))

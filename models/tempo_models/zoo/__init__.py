@@ -1,0 +1,1 @@
+"""The models that `tempo_models.make` knows by name."""

@@ -1,0 +1,102 @@
+"""The network of the 2007 paper, trained as it was there."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tempo_env.registry import TaskLike, get_task, split_for
+from tempo_env.util.checks import check_choice, check_float, check_int
+from tempo_models.base.compiled_model import CompiledModel
+from tempo_models.base.progress import Report, reporting
+from tempo_models.base.scaling import PAPER, Scaling
+from tempo_models.base.training_run import TrainingRun, validation_loss
+from tempo_models.cells import elman
+from tempo_models.engine.cell import Cell
+from tempo_models.engine.lanes import LANES
+from tempo_models.engine.scan import Weights
+from tempo_models.training.online import REST, OnlineLearner
+
+
+@dataclass(kw_only=True, eq=False)
+class PaperElman(CompiledModel):
+    """An Elman network with logistic outputs that sees the raw reading and learns after each step.
+
+    Attributes:
+        hidden_size: None gives one unit per category: 2 on the wall and 3 on the objects.
+        objective: "both", or "category" to leave the prediction untrained.
+        keep: "best" keeps the check with the best step accuracy on validation episodes, since its
+            prediction hardly beats copying. "last" keeps the final weights, as the paper did.
+    """
+
+    name, default_presentations, output_kind = "elman-paper", 1_000_000, PAPER
+    rest = REST
+    grid = [{}, {"learning_rate": 0.05}]
+
+    hidden_size: int | None = None
+    learning_rate: float = 0.005
+    temperature: float = 1.0
+    objective: str = "both"
+    keep: str = "best"
+
+    def _check_settings(self) -> None:
+        if self.hidden_size is not None:
+            self.hidden_size = check_int("hidden_size", self.hidden_size, 1, 1024)
+        self.learning_rate = check_float("learning_rate", self.learning_rate, 0, above=True)
+        self.temperature = check_float("temperature", self.temperature, 0, above=True)
+        check_choice("objective", self.objective, ("both", "category"))
+        check_choice("keep", self.keep, ("best", "last"))
+
+    def _cell(self) -> tuple[Cell, float]:
+        return elman.CELL, self.temperature
+
+    def _fit(self, training: TrainingRun) -> None:
+        self._train([self], [training])
+
+    def fit_seeds(
+        self,
+        env: TaskLike,
+        seeds: Sequence[int],
+        presentations: int | None = None,
+        *,
+        progress: bool | Report = True,
+        **conditions: Any,
+    ) -> list[Self]:
+        """The models that `fit` gives for each seed, trained side by side for speed."""
+        task = get_task(env, **conditions)
+        split_for(env, "train")  # refuses an env that was made for another split
+        budget = self._budget(presentations, task)
+        models = [replace(self) for _ in seeds]
+        with reporting(progress, self.name, budget * len(seeds)) as report:
+            seeds = [check_int("seed", seed, 0) for seed in seeds]
+            trainings = [TrainingRun(task.for_seed(seed), budget, seed, report) for seed in seeds]
+            for model, training in zip(models, trainings, strict=True):
+                model._start_record(training, env, conditions)
+            for first in range(0, len(models), LANES):
+                self._train(models[first : first + LANES], trainings[first : first + LANES])
+        return models
+
+    def _train(self, models: Sequence["PaperElman"], trainings: Sequence[TrainingRun]) -> None:
+        categories = trainings[0].task.n_categories
+        units = self.hidden_size or categories
+        for model, training in zip(models, trainings, strict=True):
+            generator = training.generator()
+            shapes = (units, units + 2), (1 + categories, units + 1)
+            sums, readout = (generator.uniform(-0.5, 0.5, shape) for shape in shapes)
+            model._install(Weights(sums, readout, np.zeros(units)), Scaling())
+        networks = [model._network.weights for model in models]
+        predicts = self.objective == "both"
+        learner = OnlineLearner(networks, self.learning_rate, self.temperature, predicts=predicts)
+        best, kept = [math.inf] * len(models), list(networks)
+        for lessons in zip(*(training.rounds() for training in trainings), strict=True):
+            learner.learn(lessons)
+            for i, (model, training) in enumerate(zip(models, trainings, strict=True)):
+                if training.check_is_due():
+                    score = validation_loss(training.validate(model.run), "category")
+                    if score <= best[i] or self.keep == "last":
+                        best[i], kept[i] = score, copy.deepcopy(networks[i])
+        for model, weights in zip(models, kept, strict=True):
+            model._install(weights, Scaling())

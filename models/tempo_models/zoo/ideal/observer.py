@@ -1,0 +1,250 @@
+"""The ideal observer as an agent."""
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tempo_env.dynamics.world import pack
+from tempo_env.geometry.shapes import Object, Wall
+from tempo_env.tasks.controls import ANGLE, ANSWER, DISTANCE
+from tempo_env.tasks.task import Task
+from tempo_env.util.checks import check_int, check_memory
+from tempo_models.base.model import Model, Tensors
+from tempo_models.base.training_run import TrainingRun
+from tempo_models.zoo.ideal import particles as kinds
+from tempo_models.zoo.ideal.choosing import BINS, SAMPLES
+from tempo_models.zoo.ideal.filtering import observe
+from tempo_models.zoo.ideal.particles import PARTICLE, STATE, Cloud, Plan
+from tempo_models.zoo.ideal.region import MAX_CORNERS, REGION
+
+RETRIES = 3  # each with four times the particles
+MAX_COHORT = 20_000_000
+LARGE_COHORT = 200_000  # no copies are added for random cuts beyond this
+QUIET = 0.02  # sensor noise below this is finer than the particles can follow
+MORE_PER_NOISE = 8  # with regions, the particles are multiplied by this times the sensor noise
+
+
+def _varies(ends: tuple[float, float] | None) -> bool:
+    return ends is not None and ends[0] < ends[1]
+
+
+def _region_axes(scale: bool, distance: bool, size: bool) -> int:
+    """What the regions span, given which of these conditions vary."""
+    if not scale:
+        return kinds.DISTANCE_AND_SIZE if distance or size else kinds.NO_REGIONS
+    if distance:
+        return kinds.DISTANCE_AND_SIZE if size else kinds.SCALE_AND_DISTANCE
+    return kinds.SCALE_AND_SIZE if size else kinds.SCALE_ALONE
+
+
+def make_plan(task: Task, particles: int, key: int, retry: int = 0) -> Plan:
+    """Size the filter for a task.
+
+    Args:
+        task: The shapes and the conditions.
+        particles: The observer's setting of that name.
+        key: Names the filter's sequence of random numbers.
+        retry: How many times every particle has died in this episode.
+
+    Returns:
+        The sizes and settings that the kernels read.
+    """
+    c = task.conditions
+    scale, distance, size, phase = map(_varies, (c.scale, c.distance, c.size, c.phase))
+    region_axes = _region_axes(scale, distance, size)
+    has_regions = region_axes != kinds.NO_REGIONS
+
+    starts = len(task.shapes) * (sum(task.laps) if phase or c.phase is None else len(task.laps))
+    particles *= 4**retry
+    starts_are_drawn = phase or (scale and distance and size)
+    fewest_copies = particles // 256 if starts_are_drawn else 4**retry
+
+    # Where regions are cut at random, it takes several particles to cover one of them.
+    if has_regions:
+        for_noise = max(math.ceil(MORE_PER_NOISE * c.sensor_noise), 1)
+        for_prior = 3 if region_axes in (kinds.SCALE_AND_DISTANCE, kinds.SCALE_AND_SIZE) else 1
+        covering = min(max(for_noise, for_prior), LARGE_COHORT // starts)
+        fewest_copies = max(fewest_copies, covering * 4**retry)
+        particles *= for_noise
+
+    copies = 1
+    if phase or c.translation_noise or has_regions:
+        copies = max(math.ceil(particles / starts), fewest_copies)
+
+    resolution = 0.0
+    if c.sensor_noise < QUIET or retry:
+        resolution = c.translation_noise * 8 / math.sqrt(particles) * 2**retry + phase / copies
+    return Plan(np.uint64(key), particles, copies, starts * copies, region_axes, resolution)
+
+
+class Belief:
+    """One episode's filter. If every particle dies, it replays the episode with more of them.
+
+    Args:
+        observer: A fitted observer, which gives the task and the number of particles.
+
+    Raises:
+        MemoryError: If the particles would not fit in memory.
+    """
+
+    def __init__(self, observer: "Ideal") -> None:
+        self._observer, self._retry = observer, 0
+        self._readings, self.controls = np.empty(0), np.empty((0, ANSWER))
+        self._renew()
+
+    def _renew(self) -> None:
+        observer = self._observer
+        self.plan = plan = make_plan(observer.task, observer.particles, observer.key, self._retry)
+        size = max(plan.particles, plan.cohort) + 3 * plan.cohort * (
+            observer.task.conditions.presentations > 1
+        )
+        regions = 1 if plan.region_axes == kinds.NO_REGIONS else size
+        needed = 2 * (size * PARTICLE.itemsize + regions * REGION.itemsize)
+        check_memory("the ideal observer", needed, "use fewer shapes, speeds or particles")
+        self.cloud = Cloud(
+            np.zeros(1, STATE),
+            np.empty((2, size), PARTICLE),
+            np.empty((2, regions), REGION),
+            np.empty((2 * MAX_CORNERS, 2)),
+            np.empty((observer.task.n_categories + 1, BINS + 1)),
+        )
+
+    def observe(self, readings: np.ndarray, *, choosing: bool = False) -> np.ndarray:
+        """Take in further readings.
+
+        Args:
+            readings: The next readings, (steps,). NaN stands for a step without one.
+            choosing: Whether to choose each step's controls, or hold the fixed ones. Either way
+                they are appended to `self.controls`.
+
+        Returns:
+            Each step's expected next reading and posterior over categories, (steps, 1 + K).
+        """
+        first = len(self._readings)
+        self._readings = np.concatenate([self._readings, readings])
+        controls = np.nan if choosing else self._observer.world.rules["fixed"][0, :ANSWER]
+        self.controls = np.vstack([self.controls, np.full((len(readings), ANSWER), controls)])
+        actions = np.empty((len(self._readings), 1 + self._observer.task.n_categories))
+        answers = np.empty((len(readings), actions.shape[1]), np.float32)
+        answered = first
+        while True:
+            forgiving = self._retry == RETRIES or 4 * self.plan.cohort > MAX_COHORT
+            done = observe(
+                self._observer.world,
+                self.plan,
+                self.cloud,
+                self._readings,
+                self.controls,
+                actions,
+                forgiving,
+            )
+            # Answers already given stand: a replay was prompted by a later reading.
+            seen = max(answered, self.cloud.state["seen"][0])
+            answers[answered - first : seen - first], answered = actions[answered:seen], seen
+            if done:
+                return answers
+            self._retry += 1
+            self._renew()
+
+    def copy(self) -> Self:
+        """An independent filter in the same state."""
+        twin, (state, particles, regions, scratch, counts) = copy.copy(self), self.cloud
+        twin.cloud = Cloud(
+            state.copy(),
+            np.empty_like(particles),
+            np.empty_like(regions),
+            scratch.copy(),
+            counts.copy(),
+        )
+        side, count, used = (state[name][0] for name in ("side", "count", "regions"))
+        twin.cloud.particles[side, :count].view("u1")[:] = particles[side, :count].view("u1")
+        twin.cloud.regions[side, :used].view("u1")[:] = regions[side, :used].view("u1")
+        return twin
+
+
+@dataclass(kw_only=True, eq=False)
+class Ideal(Model):
+    """Gives the expected next reading and the posterior over categories.
+
+    `fit` only tells it the task and the conditions; `evaluate` does that itself.
+
+    Attributes:
+        particles: How many hypotheses it follows, once the first readings have thinned them out.
+            Where distance, size or scale vary, strong sensor noise multiplies this by up to 8.
+    """
+
+    name, learns = "ideal", False
+
+    particles: int = 2000
+
+    def _check_settings(self) -> None:
+        self.particles = check_int("particles", self.particles, SAMPLES, 1_000_000)
+
+    def _fit(self, training: TrainingRun) -> None:
+        self._know(training.task)
+
+    def _know(self, task: Task) -> None:
+        if task.recorded:
+            raise ValueError("recordings have no ideal observer; nearest-neighbour takes its place")
+        self.task, self.world = task, pack(task, steered=True)
+        self.key = int(np.random.default_rng(self.record["seed"]).integers(2**63))
+        plan, fixed = make_plan(task, self.particles, self.key), task.conditions.fixed_controls
+        if plan.region_axes != kinds.NO_REGIONS and (fixed[ANGLE] or fixed[DISTANCE]):
+            raise ValueError(
+                "the ideal observer cannot follow a tilted or shifted sensor while scale, distance "
+                "or size vary; hold those, or leave the angle and distance controls at 0"
+            )
+        cohort = plan.cohort
+        if cohort > MAX_COHORT:
+            raise ValueError(
+                f"the ideal observer would start from {cohort:,} combinations of shape, speed and "
+                f"phase, and its limit is {MAX_COHORT:,}; fix phase, or use fewer steps or shapes"
+            )
+
+    def _advance(
+        self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        actions = np.zeros((*readings.shape, 1 + self.task.n_categories), np.float32)
+        beliefs: Any = np.zeros(len(readings), object)
+        for i, row in enumerate(readings):
+            beliefs[i] = Belief(self) if state is None or not state[i] else state[i].copy()
+            steps = len(row) if lengths is None else lengths[i]
+            actions[i, :steps] = beliefs[i].observe(row[:steps])
+        return actions, beliefs
+
+    def run(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
+        rows, steps = self._sequences(readings, lengths)
+        ends = [None] * len(rows) if steps is None else steps[:, None]
+        # An episode at a time, since each filter takes a megabyte or more.
+        pairs = zip(rows[:, None], ends, strict=True)
+        return np.concatenate([self._advance(row, None, end)[0] for row, end in pairs])
+
+    def generate(
+        self, readings: ArrayLike, steps: int, lengths: ArrayLike | None = None
+    ) -> np.ndarray:
+        """The expected readings further ahead. It does not feed its predictions back."""
+        rows, ends = self._sequences(readings, lengths)
+        unseen = np.full(check_int("steps", steps) - 1, np.nan)
+        seen = (row[: None if ends is None else ends[i]] for i, row in enumerate(rows))
+        return np.array([Belief(self).observe(np.append(row, unseen))[-steps:, 0] for row in seen])
+
+    def _tensors(self) -> Tensors:
+        shapes = self.task.shapes
+        return {
+            "points": np.concatenate([shape.points for shape in shapes]),
+            "ends": np.cumsum([len(shape.points) for shape in shapes]),
+            "labels": np.array(self.task.labels),
+            "circular": np.array([self.task.circular]),
+        }
+
+    def _restore(self, tensors: Tensors) -> None:
+        kind = Object if tensors["circular"][0] else Wall
+        groups: dict[str, list[Any]] = {name: [] for name in self.label_names}
+        outlines = np.split(tensors["points"], tensors["ends"][:-1])
+        for label, points in zip(tensors["labels"], outlines, strict=True):
+            groups[self.label_names[label]].append(kind(points))
+        self._know(Task(groups, **self.record["task"]["conditions"]))

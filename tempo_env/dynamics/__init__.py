@@ -1,0 +1,1 @@
+"""The packed world, its random numbers, and the one step."""

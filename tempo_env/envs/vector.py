@@ -1,0 +1,229 @@
+"""The native vector environment: one compiled call steps every automaton."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike, NDArray
+
+from tempo_env.compiled import specialise
+from tempo_env.compiled.simd.groups import GROUP, grouped, ungrouped
+from tempo_env.dynamics.automaton import AUTOMATON
+from tempo_env.dynamics.randomness import stream_key
+from tempo_env.dynamics.world import FREE, pins
+from tempo_env.envs.base import FLOAT32, NEEDS_RESET, NOT_FINITE, RENDER_FPS, RENDER_MODES, BaseEnv
+from tempo_env.envs.lockstep import LAST, SCORED, TERMINATED, TRUNCATED, kernels
+from tempo_env.registry import TaskSource, build_task
+from tempo_env.scoring.rewards import DEFAULT_REWARD
+from tempo_env.util.checks import check_choice, check_int, check_memory
+
+Observations = NDArray[np.float32]
+
+
+class TempoVectorEnv(BaseEnv, VectorEnv):
+    """`num_envs` copies of `TempoEnv`, with the streams and infos of `SyncVectorEnv`.
+
+    It takes `TempoEnv`'s arguments, `autoreset_mode`, and `max_episode_steps`, which truncates
+    episodes as it does in `gym.make`. As everywhere in Gymnasium,
+    `reset(seed=s)` gives env i the seed s + i.
+    """
+
+    metadata = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}
+
+    def __init__(
+        self,
+        task: TaskSource,
+        num_envs: int = 1,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        reward: str | None = DEFAULT_REWARD,
+        render_mode: str | None = None,
+        split: str = "train",
+        max_episode_steps: int | None = None,
+        **conditions: Any,
+    ) -> None:
+        self.num_envs = check_int("num_envs", num_envs)
+        built = build_task(task, **conditions)
+        size = self.num_envs * (256 + 32 * built.action_space.shape[0])
+        check_memory(f"num_envs={self.num_envs:,}", size, "use fewer envs")
+        mode = getattr(autoreset_mode, "value", autoreset_mode)
+        check_choice("autoreset_mode", mode, [known.value for known in AutoresetMode])
+        self._mode = AutoresetMode(mode)
+        self.metadata = {**self.metadata, "autoreset_mode": self._mode}
+        self._started = False
+        unlimited = max_episode_steps is None or max_episode_steps == -1  # as in gym.make
+        self._limit = None if unlimited else check_int("max_episode_steps", max_episode_steps)
+        self._elapsed = np.zeros(self.num_envs, np.int64)  # kept up only under a limit
+        automata = grouped(AUTOMATON, self.num_envs)
+        automata["steps"] = 1  # the last group's spare automata move too, and need a lap to wrap in
+        self._room = len(automata) * GROUP
+        self._latest = np.zeros((self._room, *built.observation_space.shape), FLOAT32)
+        self._actions = np.zeros((self._room, *built.action_space.shape), FLOAT32)
+        super().__init__(task, automata, reward, render_mode, split, conditions)
+        self._settings |= {"autoreset_mode": self._mode, "max_episode_steps": self._limit}
+        self.tempo_arguments["max_episode_steps"] = self._limit
+        # Spare automata need room. And a control that another thread set to NaN after the kernel's
+        # check would send an automaton outside its shape's tables.
+        self._copies_actions = self.num_envs < self._room or bool(self.task.conditions.controls)
+        self.single_observation_space = self.task.observation_space
+        self.single_action_space = self.task.action_space
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._action_shape = (self.num_envs, *self.task.action_space.shape)
+
+    def _bind(self) -> None:
+        state = (self._world, self._automata, self._latest)
+        start, step = kernels(self._world.extras is not None)
+        self._begin = partial(specialise(start, *state, np.empty(1, bool), 0, 0.0), *state)
+        guarded = 0 if self._mode is AutoresetMode.NEXT_STEP else self.num_envs
+        fixed = (*state, self._weights, guarded)
+        self._step = partial(specialise(step, *fixed, self._actions, *self._outputs()), *fixed)
+
+    def _records(self) -> NDArray[np.void]:
+        return ungrouped(self._automata, AUTOMATON, self.num_envs)
+
+    def _outputs(self) -> tuple[NDArray[Any], ...]:
+        n = self._room
+        return np.empty(n), np.empty(n), np.empty(n, np.int64), np.zeros((4, n), np.bool_)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | NDArray[np.integer] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Observations, dict[str, Any]]:
+        options = dict(options or {})
+        chosen = self._chosen(options.pop("reset_mask", None))
+        label, phase = pins(self.task, options)
+        with self._lock:
+            self._seed(seed, chosen)
+            self._begin(chosen, label, phase)
+            self._started = True
+            if self._limit is not None:
+                self._elapsed[chosen] = 0
+            if self._camera is not None:
+                self._camera.record(self._records(), self._latest, only=chosen)
+            return self._latest[: self.num_envs].copy(), {}
+
+    def reset_along(self, seed: int, first: int) -> Observations:
+        """Reset so that env i plays episode `first` + i of the stream that a single env would."""
+        with self._lock:
+            self._automata["stream"] = stream_key(seed, self.split)
+            self._automata["episode"].flat[: self.num_envs] = first + np.arange(self.num_envs)
+            self._started = True
+            return self.reset()[0]
+
+    def _chosen(self, mask: Any) -> NDArray[np.bool_]:
+        chosen = np.ones(self.num_envs, bool) if mask is None else np.array(mask)
+        if chosen.dtype != bool or chosen.shape != (self.num_envs,):
+            raise ValueError(f"reset_mask must be {self.num_envs} booleans, got {mask!r:.80}")
+        if not self._started and not chosen.all():
+            raise gym.error.ResetNeeded("the first reset() must reset every env: omit reset_mask")
+        return chosen
+
+    def _seed(self, seed: Any, chosen: NDArray[np.bool_]) -> None:
+        if seed is None and self._started:
+            return
+        if seed is None or np.ndim(seed) == 0:
+            first = None if seed is None else check_int("seed", seed, 0)
+            seed = [None if first is None else first + i for i in range(self.num_envs)]
+        if len(seed) != self.num_envs:
+            raise ValueError(f"seed must be one number or {self.num_envs}, got {len(seed)}")
+        envs = [i for i in np.flatnonzero(chosen) if seed[i] is not None or not self._started]
+        seeds = [int(self.np_random.integers(2**63)) if seed[i] is None else seed[i] for i in envs]
+        keys = [stream_key(s, self.split) for s in seeds]
+        self._automata["stream"].flat[envs] = np.array(keys, "u8")
+        self._automata["episode"].flat[envs] = 0
+
+    def step(
+        self, actions: ArrayLike
+    ) -> tuple[Observations, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:
+        if not self._started:
+            raise gym.error.ResetNeeded("call reset() before the first step()")
+        if not (
+            type(actions) is np.ndarray
+            and actions.dtype is FLOAT32
+            and actions.shape == self._action_shape
+        ):
+            actions = self._as_action(actions, self._action_shape)
+        rewards, targets, labels, flags = self._outputs()
+        n, given = self.num_envs, actions
+        with self._lock:
+            if self._copies_actions or not actions.flags.c_contiguous:
+                given = self._actions
+                given[:n] = actions
+            status = self._step(given, rewards, targets, labels, flags)
+            if status == NOT_FINITE:
+                env = np.flatnonzero(~np.isfinite(actions).all(axis=1))[0]
+                raise self._bad_action(self._action_shape, f"{actions[env]} for env {env}")
+            if status == NEEDS_RESET:
+                ended = np.flatnonzero(self._records()["left"] == 0)
+                raise gym.error.ResetNeeded(
+                    f"envs {ended} have ended; with autoreset disabled, "
+                    "call reset(options={'reset_mask': terminated | truncated}) first"
+                )
+            if self._camera is not None:
+                self._camera.record(self._records(), self._latest, actions)
+            if n < self._room:
+                rewards, targets, labels, flags = rewards[:n], targets[:n], labels[:n], flags[:, :n]
+            terminated = flags[TERMINATED]
+            info = _info(targets, labels, flags[LAST], flags[SCORED])
+            ended = terminated
+            if self._limit is not None:
+                flags[TRUNCATED] = self._truncate(flags[SCORED], terminated, self._limit)
+                ended = terminated | flags[TRUNCATED]
+            if self._mode is AutoresetMode.SAME_STEP and ended.any():
+                info = self._restart(info, ended)
+            return self._latest[:n].copy(), rewards, terminated, flags[TRUNCATED], info
+
+    def _truncate(
+        self, stepped: NDArray[np.bool_], terminated: NDArray[np.bool_], limit: int
+    ) -> NDArray[np.bool_]:
+        """Count a step, end the episodes that have reached the limit, and say which those are."""
+        self._elapsed += stepped
+        truncated = self._elapsed >= limit
+        self._automata["left"].flat[np.flatnonzero(truncated)] = 0
+        self._elapsed[truncated | terminated] = 0
+        return truncated
+
+    def _restart(self, info: dict[str, Any], ended: NDArray[np.bool_]) -> dict[str, Any]:
+        """Begin the next episodes at once, moving what ended into `final_obs` and `final_info`."""
+        final_obs = np.empty(self.num_envs, object)
+        final_obs[ended] = np.fromiter(self._latest[: self.num_envs][ended], object)
+        self._begin(ended, FREE, float(FREE))
+        if self._camera is not None:
+            self._camera.record(self._records(), self._latest, only=ended)
+        going, final = (
+            _info(
+                np.where(mask, info["target"], 0), info["label"] * mask, info["last"] & mask, mask
+            )
+            for mask in (~ended, ended.copy())
+        )
+        going.update(final_obs=final_obs, _final_obs=ended.copy())
+        going.update(final_info=final, _final_info=ended.copy())
+        return going
+
+    def render(self) -> Any:
+        """A frame for each env. In "human" mode, a window shows env 0."""
+        camera = self._film()
+        with self._lock:
+            if self.render_mode == "human":
+                return camera.render(0)
+            return tuple(camera.render(env) for env in range(self.num_envs))
+
+    def close_extras(self, **kwargs: Any) -> None:
+        camera = self.__dict__.get("_camera")
+        if camera is not None:
+            camera.close()
+
+
+def _info(targets: Any, labels: Any, last: Any, scored: Any) -> dict[str, Any]:
+    return {
+        "target": targets, "_target": scored,
+        "label": labels, "_label": scored.copy(),
+        "last": last, "_last": scored.copy(),
+    }  # fmt: skip

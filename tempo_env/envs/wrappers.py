@@ -1,0 +1,93 @@
+"""Stackable reward wrappers. Each adds its term to the reward of the env that it wraps."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from tempo_env.registry import tasks_inside
+from tempo_env.scoring.rewards import Weights, add_rewards
+from tempo_env.util.checks import check_choice, check_float
+from tempo_env.util.introspection import AnyEnv, sub_envs_differ
+
+
+def _weights(term: str, weight: float) -> Weights:
+    return Weights(**{term: check_float("weight", weight)})
+
+
+def _category_weights(kind: str, weight: float) -> Weights:
+    return _weights(check_choice("kind", kind, ("error", "correct", "final")), weight)
+
+
+def _categories_of(env: AnyEnv) -> int:
+    first, *others = (task.n_categories for task in tasks_inside(env))
+    for other in others:
+        if other != first:
+            raise sub_envs_differ("their number of categories", first, other)
+    return first
+
+
+class _Reward(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any], weights: Weights) -> None:
+        super().__init__(env)
+        self._weights, self._categories = weights, _categories_of(env)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        actions, rewards = np.array([action], np.float32), np.array([float(reward)])
+        answers = (info["target"],), (info["label"],), (info["last"],)
+        add_rewards(self._weights, actions, self._categories, *answers, (True,), rewards)
+        return observation, float(rewards[0]), terminated, truncated, info
+
+
+class _VectorReward(VectorWrapper):
+    def __init__(self, env: VectorEnv, weights: Weights) -> None:
+        super().__init__(env)
+        self._weights = weights
+        self._categories = _categories_of(env)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        actions, rewards = np.asarray(actions, np.float32), np.array(rewards, np.float64)
+        # Same-step autoreset moves an ended env's answers; next-step leaves a restart unscored.
+        for part in (info, info.get("final_info", {})):
+            if "target" in part:
+                answers = part["target"], part["label"], part["last"], part["_target"]
+                add_rewards(self._weights, actions, self._categories, *answers, rewards)
+        return observations, rewards, terminated, truncated, info
+
+
+class PredictionReward(_Reward, RecordConstructorArgs):
+    """Adds −weight × (prediction − target)²."""
+
+    def __init__(self, env: gym.Env[Any, Any], weight: float = 1.0) -> None:
+        RecordConstructorArgs.__init__(self, weight=weight)
+        super().__init__(env, _weights("prediction", weight))
+
+
+class CategoryReward(_Reward, RecordConstructorArgs):
+    """Adds weight × a term chosen by `kind`.
+
+    "error" is −Σ(score − one-hot)², "correct" is 1 if the category is right, and "final" is 1 if it
+    is right on a presentation's last step.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], weight: float = 1.0, kind: str = "error") -> None:
+        RecordConstructorArgs.__init__(self, weight=weight, kind=kind)
+        super().__init__(env, _category_weights(kind, weight))
+
+
+class VectorPredictionReward(_VectorReward):
+    """`PredictionReward` for a vector env."""
+
+    def __init__(self, env: VectorEnv, weight: float = 1.0) -> None:
+        super().__init__(env, _weights("prediction", weight))
+
+
+class VectorCategoryReward(_VectorReward):
+    """`CategoryReward` for a vector env."""
+
+    def __init__(self, env: VectorEnv, weight: float = 1.0, kind: str = "error") -> None:
+        super().__init__(env, _category_weights(kind, weight))

@@ -1,0 +1,1 @@
+"""Whole episodes as arrays, and the sources that yield them."""

@@ -1,0 +1,1 @@
+"""Shapes, their indexed outlines, and the rays that meet them."""

@@ -1,0 +1,75 @@
+"""Exact ray casting over indexed outlines."""
+
+from typing import Any
+
+import numpy as np
+
+from tempo_env.compiled import inline
+from tempo_env.compiled.simd.branches import patched
+from tempo_env.compiled.simd.lanes import cast, where
+from tempo_env.dynamics.world import World
+from tempo_env.geometry.outline import NOTHING, TOLERANCE, height_at
+
+_height = inline(height_at)
+
+_ONE = np.uint64(1)  # unsigned indices spare numba its test for negative ones
+
+
+@inline
+def height_of(world: World, piece: Any, offset: Any) -> Any:
+    return _height(piece.height, piece.slope, offset, world.rules[0].circular)
+
+
+@inline
+def _search(world: World, shape: Any, bucket: Any, low: Any, ahead: float) -> Any:
+    high = np.uint64(world.shapes[shape].first_piece) + np.uint64(world.buckets[bucket + _ONE])
+    while low < high:
+        middle = (low + high + _ONE) >> _ONE
+        if world.pieces[middle].start <= ahead:
+            low = middle
+        else:
+            high = middle - _ONE
+    return low
+
+
+@inline
+def locate(world: World, shape: Any, lap: Any) -> tuple[Any, Any]:
+    """The top piece at `lap`, a fraction from 0 to 1, and how far past its start that is."""
+    ahead = lap + TOLERANCE
+    ahead = where(ahead >= 1, ahead - 1, ahead)
+    entry = world.shapes[shape]
+    bucket = entry.first_bucket + cast(cast(ahead * entry.buckets, np.int32), np.uint32)
+    low = entry.first_piece + world.buckets[bucket]
+    beyond = world.pieces[low + _ONE].start <= ahead
+    low = patched(low, beyond, _search, (world, shape, bucket, low, ahead))
+    return low, max(ahead - TOLERANCE - world.pieces[low].start, 0.0)
+
+
+@inline
+def clearance(world: World, index: Any, offset: Any, distance: Any, stretch: Any) -> Any:
+    """How far `distance` is above a piece that is enlarged by `stretch`."""
+    return distance - stretch * height_of(world, world.pieces[index], offset)
+
+
+@inline
+def _descend_within(
+    world: World, index: Any, offset: float, distance: float, stretch: float
+) -> float:
+    inside = True
+    while world.pieces[index].below:
+        index += world.pieces[index].below
+        gap = clearance(world, index, offset, distance, stretch)
+        if gap >= 0:
+            return 0.0 if inside else float(gap)
+        inside = not inside
+    return 0.0 if inside else -NOTHING
+
+
+@inline
+def descend(world: World, index: Any, offset: Any, distance: Any, stretch: Any) -> Any:
+    """How far a ray goes from `distance` straight down a slab that is enlarged by `stretch`.
+
+    It is 0 on or inside the shape, and vast if the ray meets nothing.
+    """
+    gap = clearance(world, index, offset, distance, stretch)
+    return patched(gap, gap < 0, _descend_within, (world, index, offset, distance, stretch))

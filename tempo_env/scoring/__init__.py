@@ -1,0 +1,1 @@
+"""Rewards for single actions, and metrics over whole episodes."""
