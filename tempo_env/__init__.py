@@ -16,7 +16,8 @@ if TYPE_CHECKING:
         VectorCategoryReward,
         VectorPredictionReward,
     )
-    from tempo_env.episodes.stream import Batch, Stream, sample
+    from tempo_env.episodes.batch import Batch
+    from tempo_env.episodes.stream import Stream, sample
     from tempo_env.recordings.loading import load_recordings
     from tempo_env.tasks.task_file import load_task
 
@@ -42,7 +43,8 @@ __all__ = [
 
 __getattr__ = lazy_names(
     __name__,
-    dict.fromkeys(["Batch", "Stream", "sample"], "episodes.stream")
+    dict.fromkeys(["Stream", "sample"], "episodes.stream")
+    | {"Batch": "episodes.batch"}
     | dict.fromkeys(["Cost", "VectorCost"], "envs.costs")
     | {"load_recordings": "recordings.loading", "load_task": "tasks.task_file"}
     | dict.fromkeys([name for name in __all__ if name.endswith("Reward")], "envs.wrappers"),

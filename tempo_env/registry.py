@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from tempo_env.tasks.base import BaseTask
 from tempo_env.tasks.conditions import NAMES, PER_EPISODE
 from tempo_env.tasks.specs import source_in, spec_arguments
-from tempo_env.tasks.task import Task
 from tempo_env.util.checks import check_int
 from tempo_env.util.introspection import (
     TIME_LIMIT_REMEDY,
@@ -26,8 +26,8 @@ ENTRY_POINT = "tempo_env.envs.single:TempoEnv"
 # The arguments of an env that are no part of its task, with their defaults.
 ENV_ARGUMENTS = {"reward": "default", "render_mode": None, "split": "train"}
 
-TaskSource = Task | Callable[..., Task] | str
-TaskLike = Task | str | gym.Env | gym.vector.VectorEnv
+TaskSource = BaseTask | Callable[..., BaseTask] | str
+TaskLike = BaseTask | str | gym.Env | gym.vector.VectorEnv
 
 
 def register(env_id: str, task: TaskSource, **defaults: Any) -> None:
@@ -41,7 +41,7 @@ def register(env_id: str, task: TaskSource, **defaults: Any) -> None:
             `render_mode`, `split` and `max_episode_steps`.
     """
     limit = defaults.pop("max_episode_steps", None)
-    if isinstance(task, Task):
+    if isinstance(task, BaseTask):
         task.with_conditions(**{k: v for k, v in defaults.items() if k not in ENV_ARGUMENTS})
     elif not (callable(task) or isinstance(task, str)):
         raise ValueError(f"task must be a Task or a function that returns one, got {task!r:.80}")
@@ -62,14 +62,14 @@ def env_ids() -> list[str]:
     return [name for name, spec in gym.registry.items() if spec.entry_point == ENTRY_POINT]
 
 
-def get_task(env: TaskLike, **conditions: Any) -> Task:
+def get_task(env: TaskLike, **conditions: Any) -> BaseTask:
     """The task behind an env id, an env or a task, with `conditions` and settings applied.
 
     Raises:
         ValueError: If the env has anything that its task lacks, and that would thus be ignored:
             a wrapper, also round a sub-env; a time limit; or sub-envs that differ.
     """
-    if isinstance(env, Task):
+    if isinstance(env, BaseTask):
         return env.with_conditions(**conditions)
     if isinstance(env, AnyEnv):
         refuse_what_would_be_ignored(env)
@@ -82,7 +82,7 @@ def get_task(env: TaskLike, **conditions: Any) -> Task:
     return _registered_task(spec, conditions)
 
 
-def task_and_arguments(env: TaskLike, **changes: Any) -> tuple[Task, dict[str, Any]]:
+def task_and_arguments(env: TaskLike, **changes: Any) -> tuple[BaseTask, dict[str, Any]]:
     """What makes an env like `env`: its task, and its arguments that are not conditions.
 
     `changes` are arguments of `gym.make`, and replace the env's own.
@@ -97,7 +97,7 @@ def task_and_arguments(env: TaskLike, **changes: Any) -> tuple[Task, dict[str, A
     return task, own | changed
 
 
-def tasks_inside(env: AnyEnv) -> list[Task]:
+def tasks_inside(env: AnyEnv) -> list[BaseTask]:
     """The task of an env, or of each of its sub-envs, for a wrapper that really steps them."""
     return [arguments["task"] for arguments in arguments_of(env)]
 
@@ -132,10 +132,10 @@ def reward_given(env: TaskLike) -> str | None:
     return _argument_given(env, "reward")
 
 
-def build_task(task: TaskSource, **arguments: Any) -> Task:
+def build_task(task: TaskSource, **arguments: Any) -> BaseTask:
     """Make a task from its source, handing each argument to the source or to the conditions."""
     task = source_in(task)
-    if isinstance(task, Task):
+    if isinstance(task, BaseTask):
         return task.with_conditions(**arguments)
     own = settings_of(task)
     known = [*NAMES, *own]
@@ -143,7 +143,7 @@ def build_task(task: TaskSource, **arguments: Any) -> Task:
         if name not in known and name != PER_EPISODE:
             raise ValueError(f"unknown condition {name!r}; this task takes {', '.join(known)}")
     built = _builder(task)(**{name: value for name, value in arguments.items() if name in own})
-    if not isinstance(built, Task):
+    if not isinstance(built, BaseTask):
         raise ValueError(f"the function registered as task must return a Task, got {built!r:.80}")
     return built.with_conditions(**{k: v for k, v in arguments.items() if k not in own})
 
@@ -151,31 +151,31 @@ def build_task(task: TaskSource, **arguments: Any) -> Task:
 def settings_of(task: TaskSource) -> dict[str, Any]:
     """A task's own settings, such as its difficulty, with their defaults."""
     task = source_in(task)
-    if isinstance(task, Task):
+    if isinstance(task, BaseTask):
         return {}
     return {name: p.default for name, p in inspect.signature(_builder(task)).parameters.items()}
 
 
-def _builder(task: Callable[..., Task] | str) -> Callable[..., Any]:
+def _builder(task: Callable[..., BaseTask] | str) -> Callable[..., Any]:
     return load_env_creator(task) if isinstance(task, str) else task
 
 
 def _argument_given(env: TaskLike, name: str) -> Any:
-    if isinstance(env, Task):
+    if isinstance(env, BaseTask):
         return ENV_ARGUMENTS[name]
     if isinstance(env, AnyEnv):
         return shared_argument(env, name)
     return _spec_of(env).kwargs.get(name, ENV_ARGUMENTS[name])
 
 
-def _registered_task(spec: EnvSpec, conditions: dict[str, Any]) -> Task:
+def _registered_task(spec: EnvSpec, conditions: dict[str, Any]) -> BaseTask:
     registered = {name: value for name, value in spec.kwargs.items() if name not in ENV_ARGUMENTS}
     if PER_EPISODE in conditions:
         registered.pop("presentations", None)
     return build_task(**registered | conditions)
 
 
-def _shared_task(env: AnyEnv, conditions: dict[str, Any]) -> Task:
+def _shared_task(env: AnyEnv, conditions: dict[str, Any]) -> BaseTask:
     """The one task that all sub-envs have, once `conditions` are applied."""
     first, *others = (task.with_conditions(**conditions) for task in tasks_inside(env))
     expected = first.conditions.as_json() | {"shapes": first.digest} if others else {}

@@ -112,10 +112,11 @@ class TempoVecEnv(VecEnv):
 
 def _step_infos(info: dict[str, Any], cut_short: np.ndarray) -> list[dict[str, Any]]:
     """A vector env's info as a dict for each env, with any keys that wrappers have added."""
-    columns = (info["target"], info["label"], info["last"], cut_short)
+    targets = info["target"].tolist() if info["target"].ndim == 1 else list(info["target"])
+    columns = targets, info["label"].tolist(), info["last"].tolist(), cut_short.tolist()
     infos = [
         {"target": target, "label": label, "last": last, "TimeLimit.truncated": cut}
-        for target, label, last, cut in zip(*(column.tolist() for column in columns), strict=True)
+        for target, label, last, cut in zip(*columns, strict=True)
     ]
     if added := {key: info[key] for key in info.keys() - _OWN_KEYS}:
         for i, single in enumerate(infos):

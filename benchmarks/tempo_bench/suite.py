@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from tempo_bench.util.folders import SUITES, suite_names
 from tempo_env.episodes.stream import Stream
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
 from tempo_env.util.checks import check_choice
 from tempo_env.util.toml_tables import Table
 from tempo_models.plugins.sources import is_file_spec
@@ -111,7 +111,7 @@ class Suite(Table):
             raise ValueError("give the budget as presentations or as training_steps, not both")
         return self
 
-    def budget(self, task: Task) -> int:
+    def budget(self, task: BaseTask) -> int:
         if self.training_steps is None:
             return self.presentations or DEFAULT_PRESENTATIONS
         lengths = Stream(task, 0).lengths(256) / task.conditions.presentations

@@ -18,7 +18,7 @@ class Agent(Protocol):
         episode_start: Any = None,
         deterministic: bool = True,
     ) -> tuple[Any, Any]:
-        """Return (n, 1 + K) actions for (n, 1) observations, and the state for the next call.
+        """Return a row of actions for each row of observations, and the state for the next call.
 
         `state` is None on the first call. `episode_start` is true for the rows that must forget.
         """

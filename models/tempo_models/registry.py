@@ -10,14 +10,14 @@ from tempo_models.plugins.sources import class_from_file, is_file_spec
 
 # name: (module:Class, what it is)
 ZOO = {
-    "copy": ("baselines:Copy", "repeats the reading and guesses the category"),
-    "memoryless": ("baselines:Memoryless", "the best table over the current reading alone"),
+    "copy": ("copy:Copy", "repeats the reading and guesses the category"),
+    "memoryless": ("memoryless:Memoryless", "the best table over the current reading alone"),
     "elman-paper": ("elman_paper:PaperElman", "the 2007 network, with its per-step training"),
-    "elman": ("recurrent:Elman", "logistic hidden units, trained through time"),
+    "elman": ("elman:Elman", "logistic hidden units, trained through time"),
     "esn": ("esn:ESN", "a fixed reservoir with a ridge readout"),
-    "leaky": ("recurrent:Leaky", "leaky integrators with learnt time constants"),
-    "lstm-paper": ("recurrent:PaperLSTM", "input and output gates, no forget gate"),
-    "lstm": ("recurrent:LSTM", "today's LSTM"),
+    "leaky": ("leaky:Leaky", "leaky integrators with learnt time constants"),
+    "lstm-paper": ("lstm_paper:PaperLSTM", "input and output gates, no forget gate"),
+    "lstm": ("lstm:LSTM", "today's LSTM"),
     "rnnpb": ("rnnpb:RNNPB", "parametric biases, inferred online from prediction error"),
     "resonator": ("resonator:Resonator", "damped oscillators, with evidence pooled over time"),
     "gru": ("gru:GRU", "torch.nn.GRU, plugged in as an outside module"),
@@ -91,40 +91,40 @@ def load(path: str | os.PathLike[str], module: Any = None) -> Any:
         ValueError: If the file is damaged, or the model no longer answers as when it was saved.
     """
     from tempo_models.base import probe, storage
+    from tempo_models.base.record import Record
 
-    record, tensors = storage.read(path)
+    written, tensors = storage.read(path)
+    record = Record.from_json(written)
     stored_probe = {name: tensors.pop(name) for name in probe.NAMES if name in tensors}
-    if record["model"] in ZOO:
-        model = make(record["model"], **record["settings"])
-    elif "module" not in record:
-        raise ValueError(
-            f"{path} holds a {record['model']!r} model, which this Tempo does not have"
-        )
+    if record.model in ZOO:
+        model = make(record.model, **record.settings)
+    elif record.module is None:
+        raise ValueError(f"{path} holds a {record.model!r} model, which this Tempo does not have")
     elif module is None:
         raise ValueError(
-            f"{path} holds the weights of your own module {record['module']}; name its class too, "
-            f"as in load(path, module={record['module']}) or --module file.py:{record['module']}"
+            f"{path} holds the weights of your own module {record.module}; name its class too, "
+            f"as in load(path, module={record.module}) or --module file.py:{record.module}"
         )
     else:
         from tempo_models.plugins.outside import from_torch
 
         kind = class_from_file(module) if isinstance(module, str) else module
-        if getattr(kind, "__name__", kind) != record["module"]:
-            raise ValueError(f"{path} holds the weights of a {record['module']}, not of {kind}")
-        model = from_torch(kind, **record["settings"])
-    model._adopt(record)
+        if getattr(kind, "__name__", kind) != record.module:
+            raise ValueError(f"{path} holds the weights of a {record.module}, not of {kind}")
+        model = from_torch(kind, **record.settings)
+    model._use_record(record)
     try:
         model._restore(tensors)
     except (KeyError, RuntimeError) as error:
         raise ValueError(
             f"the weights in {path} do not fit a {model.name} model: {error}"
         ) from None
-    if not stored_probe:
-        model._check_restored_without_probe(tensors)
-    elif not probe.passes(model.run, stored_probe):
+    if record.module and not stored_probe:
+        model.check_format_1_held_it(tensors)
+    if stored_probe and not probe.passes(model.run, stored_probe):
         raise ValueError(
             f"the model loaded from {path} does not answer as it did when it was saved. The code "
-            f"of {record.get('module', model.name)} has changed, or it depends on something that "
+            f"of {record.module or model.name} has changed, or it depends on something that "
             "the file does not hold, such as a global variable or another file"
         )
     return model

@@ -1,6 +1,6 @@
-"""The compiled step: the only place that moves and senses.
+"""An automaton's state: how each presentation is drawn, and how it moves along the lap.
 
-`move` and `sense` take one automaton, or a group of them in SIMD lanes.
+`move` takes one automaton, or a group of them in SIMD lanes.
 """
 
 from typing import Any
@@ -9,10 +9,10 @@ import numpy as np
 
 from tempo_env.compiled import inline, subroutine
 from tempo_env.compiled.simd.branches import patched
-from tempo_env.compiled.simd.lanes import cast, where
-from tempo_env.dynamics.randomness import random_bits, two_jitters, uniform
-from tempo_env.dynamics.world import FREE, SENSOR_RANGE, World
-from tempo_env.geometry.straight import descend, locate
+from tempo_env.compiled.simd.lanes import where
+from tempo_env.dynamics.randomness import jitters_of, random_bits, uniform
+from tempo_env.dynamics.world import FREE, World
+from tempo_env.tasks.conditions import SENSOR_RANGE
 
 AUTOMATON = np.dtype(
     [
@@ -22,7 +22,7 @@ AUTOMATON = np.dtype(
         ("distance", "f8"),
         ("stretch", "f8"),  # the object's size over its own
         ("gain", "f8"),  # the reading per unit of distance
-        ("noise", "f8"),  # the factor on the coming reading
+        ("step_bits", "u8"),  # this step's random bits: half for the move, and half for the sensors
         ("steps", "i8"),
         ("left", "i8"),  # steps until this presentation ends; 0 outside an episode
         ("shape", "u8"),
@@ -40,11 +40,14 @@ AUTOMATON = np.dtype(
     ]
 )
 
-_DRAWS = 8  # places in a presentation's random sequence that come before its noise
+# The place of each draw in a presentation's random sequence. The steps' noise comes after them.
+_LABEL, _SHAPE, _STEPS, _PHASE, _SCALE, _DISTANCE, _SIZE = range(7)
+_DRAWS = 8
 
 
 @inline
 def between(ends: Any, share: float) -> Any:
+    """The value that lies `share` of the way from one end of a range to the other."""
     return ends[0] + share * (ends[1] - ends[0])
 
 
@@ -71,22 +74,21 @@ def _draw_lap(world: World, automaton: Any, presentation: int) -> tuple[Any, Any
     """A presentation's random key, its shape and its steps per lap."""
     rules, label = world.rules[0], automaton.pinned_label
     key = random_bits(random_bits(automaton.stream, automaton.episode), presentation)
-    if rules.replayed and label == FREE:
-        count, turn = (
-            len(world.shapes),
-            (automaton.episode - 1) * rules.presentations + presentation,
-        )
-        shape = (turn + int(uniform(automaton.stream, 0) * count)) % count * rules.replayed % count
+    if rules.stride and label == FREE:  # take the items in turn, from where the stream says
+        count = len(world.shapes)
+        turn = (automaton.episode - 1) * rules.presentations + presentation
+        turn += int(uniform(automaton.stream, 0) * count)
+        shape = turn % count * rules.stride % count
     else:
         if label == FREE:
-            label = int(uniform(key, 0) * (len(world.first_shape) - 1))
+            label = int(uniform(key, _LABEL) * (len(world.first_shape) - 1))
         first, end = world.first_shape[label], world.first_shape[label + 1]
-        if first == end:  # a fold of recordings may lack a class
+        if first == end:  # a split may lack a label
             first, end = 0, len(world.shapes)
-        shape = first + int(uniform(key, 1) * (end - first))
+        shape = first + int(uniform(key, _SHAPE) * (end - first))
     if len(world.steps) == 0:
-        return key, shape, np.int64(world.shapes[shape].samples)
-    return key, shape, world.steps[int(uniform(key, 2) * len(world.steps))]
+        return key, shape, np.int64(world.shapes[shape].steps)
+    return key, shape, world.steps[int(uniform(key, _STEPS) * len(world.steps))]
 
 
 @subroutine
@@ -100,20 +102,20 @@ def draw_presentation(world: World, automaton: Any, presentation: int) -> None:
     if automaton.pinned_phase != FREE:
         position = automaton.pinned_phase * steps
     elif rules.phase[0] != FREE:
-        position = between(rules.phase, uniform(key, 3)) * steps
+        position = between(rules.phase, uniform(key, _PHASE)) * steps
     else:
-        position = np.floor(uniform(key, 3) * steps)
-    size = between(rules.size, uniform(key, 6))
+        position = np.floor(uniform(key, _PHASE) * steps)
+    size = between(rules.size, uniform(key, _SIZE))
 
     automaton.key, automaton.presentation = key, presentation
     automaton.label, automaton.shape = world.shapes[shape].label, shape
     automaton.steps, automaton.step_length = steps, 1 / steps
     automaton.left = automaton.length = rules.budget or steps
     automaton.position = wrap(position, steps)
-    automaton.gain = between(rules.scale, uniform(key, 4)) / SENSOR_RANGE
-    automaton.distance = between(rules.distance, uniform(key, 5))
+    automaton.gain = between(rules.scale, uniform(key, _SCALE)) / SENSOR_RANGE
+    automaton.distance = between(rules.distance, uniform(key, _DISTANCE))
     automaton.stretch = 1.0 if size == FREE else size / world.shapes[shape].size
-    automaton.noise = 1 + rules.sensor_noise * two_jitters(key, _DRAWS)[1]
+    automaton.step_bits = random_bits(key, _DRAWS)
 
 
 @inline
@@ -136,23 +138,10 @@ def move(world: World, automaton: Any, speed: Any) -> Any:
     """
     rules = world.rules[0]
     automaton.left -= 1
-    slip, jitter = two_jitters(automaton.key, _DRAWS + automaton.length - automaton.left)
+    automaton.step_bits = random_bits(automaton.key, _DRAWS + automaton.length - automaton.left)
+    slip = jitters_of(automaton.step_bits)[0]
     automaton.position = stepped(rules, automaton.position, automaton.steps, speed, slip)
-    automaton.noise = 1 + rules.sensor_noise * jitter
     last, following = automaton.left == 0, automaton.presentation + 1
     switches = last & (following < rules.presentations)
     patched(None, switches, draw_presentation, (world, automaton, following))
     return last
-
-
-@inline
-def reading_of(automaton: Any, gap: Any) -> Any:
-    """reading = distance to the shape / sensor range × noise, held to [0, 1]."""
-    return cast(min(gap * (automaton.gain * automaton.noise), 1.0), np.float32)
-
-
-@inline
-def sense(world: World, automaton: Any) -> Any:
-    piece, offset = locate(world, automaton.shape, automaton.position * automaton.step_length)
-    gap = descend(world, piece, offset, automaton.distance, automaton.stretch)
-    return reading_of(automaton, gap)

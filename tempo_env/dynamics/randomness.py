@@ -36,7 +36,12 @@ def uniform(key: Any, counter: Any) -> Any:
 
 
 @inline
+def jitters_of(bits: Any) -> tuple[Any, Any]:
+    """Two independent draws from U[−1, 1), one from each half of 64 random bits."""
+    return cast(bits, np.int32) * 2.0**-31, cast(bits >> np.uint64(32), np.int32) * 2.0**-31
+
+
+@inline
 def two_jitters(key: Any, counter: Any) -> tuple[Any, Any]:
     """Two independent draws from U[−1, 1), for the price of one."""
-    bits = random_bits(key, counter)
-    return cast(bits, np.int32) * 2.0**-31, cast(bits >> np.uint64(32), np.int32) * 2.0**-31
+    return jitters_of(random_bits(key, counter))

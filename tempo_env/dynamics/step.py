@@ -1,18 +1,57 @@
-"""The step with everything that a plain task leaves out: controls, and gaps in recordings."""
+"""The one step. The single env, the vector env and the sampler all take it in this order::
 
-from typing import Any
+    commands = commands_in(world, action)
+    last = dynamics.move(world, automaton, commands)
+    pose = dynamics.place(world, automaton)
+    for each channel:
+        length = dynamics.cast(world, automaton, pose, channel)
+        reading = reading_of(world, automaton, channel, length)
+    report(world, automaton, commands, observation)
+
+`automaton` is one automaton, or sixteen that share each instruction. So these functions cannot
+branch on what differs between automata: write `where(test, a, b)` in place of `if`.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tempo_env.compiled import inline
+from tempo_env.compiled import inline, inline_closure
 from tempo_env.compiled.simd.lanes import cast, where
-from tempo_env.dynamics.automaton import move, reading_of
+from tempo_env.dynamics.automaton import move
+from tempo_env.dynamics.randomness import jitters_of, random_bits
 from tempo_env.dynamics.world import World
-from tempo_env.geometry.straight import locate
-from tempo_env.geometry.tilted import aim
-from tempo_env.tasks.controls import ANGLE, ANSWER, ANSWER_ABOVE, DISTANCE, SPEED, SPEED_GAIN
+from tempo_env.geometry.straight import descend, locate
+from tempo_env.geometry.tilted import leave_path, ray_length
+from tempo_env.tasks.controls import (
+    ANGLE,
+    ANGLE_GAIN,
+    ANSWER,
+    ANSWER_ABOVE,
+    DISTANCE,
+    DISTANCE_GAIN,
+    SPEED,
+    SPEED_GAIN,
+)
 
-_END = 1 - 1e-10
+
+class Dynamics(NamedTuple):
+    """How an automaton moves and senses. Each kernel is compiled once for each `Dynamics`.
+
+    Attributes:
+        move: (world, automaton, commands) → whether the move ended a presentation.
+        place: (world, automaton) → the sensors' pose: a tuple that begins with their distance from
+            the wall's base or the object's centre, and holds whatever the next two need.
+        cast: (world, automaton, pose, channel) → the length of that sensor's ray.
+        has_target: (world, automaton, pose, last) → whether predictions of this reading are scored.
+    """
+
+    move: Callable[..., Any]
+    place: Callable[..., Any]
+    cast: Callable[..., Any]
+    has_target: Callable[..., Any]
 
 
 @inline
@@ -33,55 +72,94 @@ def commands_in(world: World, action: Any) -> tuple[Any, ...]:
 
 
 @inline
-def steer(world: World, automaton: Any, commands: Any) -> Any:
-    """Move as commanded, and say whether that ended a presentation."""
+def reading_of(world: World, automaton: Any, channel: int, length: Any) -> Any:
+    """reading = the ray's length / the sensor's range × (1 + noise), held to [0, 1]."""
+    rules, bits = world.rules[0], automaton.step_bits
+    if rules.noise_keys[channel]:
+        bits = random_bits(bits, rules.noise_keys[channel])
+    noise = 1 + rules.sensor_noise * jitters_of(bits)[1]
+    return cast(min(length * (automaton.gain * noise), 1.0), np.float32)
+
+
+@cache
+def sensing(dynamics: Dynamics) -> Callable[..., None]:
+    """The function that writes each sensor's reading, from a pose, into `readings[channel]`."""
+    cast_ray = dynamics.cast
+
+    @inline_closure
+    def sense(world: World, automaton: Any, pose: Any, readings: Any) -> None:
+        for channel in range(np.uint64(world.rules[0].channels)):
+            length = cast_ray(world, automaton, pose, channel)
+            readings[channel] = reading_of(world, automaton, channel, length)
+
+    return sense
+
+
+@inline
+def report(world: World, automaton: Any, commands: Any, observation: Any) -> None:
+    """After the readings, an active env observes its last commands and the budget that is left."""
     rules = world.rules[0]
+    if rules.controls:
+        has_moved, place = automaton.unspent < automaton.budget, np.uint64(rules.channels)
+        for control in range(len(commands)):
+            if rules.slots[control]:
+                observation[place] = where(has_moved, commands[control], 0.0)
+                place += np.uint64(1)
+        observation[place] = automaton.unspent / automaton.budget
+
+
+@inline
+def always(world: World, automaton: Any, pose: Any, last: Any) -> bool:
+    """The `has_target` of a world in which every reading is known."""
+    return True
+
+
+@inline
+def _move_one_step(world: World, automaton: Any, commands: Any) -> Any:
+    return move(world, automaton, 1.0)
+
+
+@inline
+def _place_on_path(world: World, automaton: Any) -> tuple[Any, Any]:
+    piece, offset = locate(world, automaton.shape, automaton.position * automaton.step_length)
+    return automaton.distance, descend(world, piece, offset, automaton.distance, automaton.stretch)
+
+
+@inline
+def cast_straight(world: Any, automaton: Any, pose: Any, channel: int) -> Any:
+    """The length of a straight ray, where the pose's second entry already is that."""
+    return pose[1]
+
+
+@inline
+def steer(world: Any, automaton: Any, commands: Any) -> Any:
+    """Move as commanded, and say whether that ended a presentation."""
     automaton.unspent -= 1
     automaton.angle, automaton.away = commands[ANGLE], commands[DISTANCE]
-    before = automaton.position
     last = move(world, automaton, 1 + SPEED_GAIN * commands[SPEED])
-    as_recorded = rules.phase[1] == 0 and rules.slots[SPEED] == 0 and rules.fixed[SPEED] == 0
-    if len(world.extras.missing) and as_recorded:  # noise must not carry a recording round
-        overran = (automaton.position < before) & ~last & (automaton.pinned_phase <= 0)
-        automaton.position = where(overran, automaton.steps * _END, automaton.position)
     answered = commands[ANSWER] > ANSWER_ABOVE
     automaton.left = where(answered, 0, automaton.left)
     return last | answered
 
 
 @inline
-def ray(world: World, automaton: Any) -> tuple[Any, Any]:
-    """The sensor's distance and its ray's length. An episode's first reading has no controls."""
+def _place_as_commanded(world: World, automaton: Any) -> tuple[Any, Any, Any]:
     lap, distance = automaton.position * automaton.step_length, automaton.distance
-    return aim(
-        world, automaton.shape, lap, distance, automaton.stretch, automaton.angle, automaton.away
-    )
+    shift = distance * DISTANCE_GAIN * automaton.away
+    return leave_path(world, automaton.shape, lap, distance, automaton.stretch, shift)
 
 
 @inline
-def sense_steered(world: World, automaton: Any) -> Any:
-    return reading_of(automaton, ray(world, automaton)[1])
+def tilt_of(world: World, automaton: Any, channel: int) -> Any:
+    """A sensor's tilt in turns: its own angle, plus that of the angle control."""
+    return automaton.angle * ANGLE_GAIN + world.rules[0].tilts[channel]
 
 
 @inline
-def is_unscored(world: World, automaton: Any, last: Any) -> Any:
-    """Whether the reading is no target. A recording has none at a missing value or past its end."""
-    unscored = False
-    if len(world.extras.missing):
-        piece = locate(world, automaton.shape, automaton.position * automaton.step_length)[0]
-        unscored = (
-            last | world.extras.missing[piece] | (automaton.position == automaton.steps * _END)
-        )
-    return unscored
+def _cast_tilted(world: World, automaton: Any, pose: Any, channel: int) -> Any:
+    lap, tilt = automaton.position * automaton.step_length, tilt_of(world, automaton, channel)
+    return ray_length(world, automaton.shape, lap, automaton.stretch, pose, tilt)
 
 
-@inline
-def report(world: World, automaton: Any, commands: Any, observation: Any) -> None:
-    """After the reading, an active env observes its last commands and the budget that is left."""
-    moved, place = automaton.unspent < automaton.budget, np.uint64(1)
-    for control in range(len(commands)):
-        if world.rules[0].slots[control]:
-            observation[place] = where(moved, commands[control], 0.0)
-            place += np.uint64(1)
-    if place > 1:
-        observation[place] = automaton.unspent / automaton.budget
+PASSIVE = Dynamics(_move_one_step, _place_on_path, cast_straight, always)  # one straight sensor
+STEERED = Dynamics(steer, _place_as_commanded, _cast_tilted, always)  # controls, or other sensors

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tempo_env.dynamics.randomness import SPLITS
-from tempo_env.dynamics.world import pack
+from tempo_env.episodes.sources import pack_task
 from tempo_env.registry import TaskSource, build_task, settings_of
 from tempo_env.scoring.rewards import DEFAULT_REWARD, preset
 from tempo_env.tasks.conditions import PER_EPISODE
@@ -60,8 +60,8 @@ class BaseEnv:
         if reward == DEFAULT_REWARD:
             reward = "final" if "answer" in self.task.conditions.controls else "joint"
         self._weights = preset(reward)
-        self._world = pack(self.task)
-        self._width = self.task.observation_space.shape[0]
+        self._world, self._dynamics = pack_task(self.task)
+        self._layout, self._has_channel_axis = self.task.layout, self.task.has_channel_axis
         self._automata = automata
         self._camera: Camera | None = None
         if render_mode is not None:
@@ -88,13 +88,17 @@ class BaseEnv:
         return array
 
     def _bad_action(self, shape: tuple[int, ...], got: str) -> ValueError:
+        channels = self._layout.channels
+        predictions = (
+            f"{channels} predicted readings" if channels > 1 else "the predicted next reading"
+        )
         controls = "".join(f", then {name}" for name in self.task.conditions.controls)
         return ValueError(
-            f"action must be finite float32 numbers of shape {shape}: the predicted next reading, "
+            f"action must be finite float32 numbers of shape {shape}: {predictions}, "
             f"then {self.task.n_categories} category scores{controls}; got {got}"
         )
 
-    def _film(self) -> "Camera":
+    def _get_camera(self) -> "Camera":
         if self._camera is None:
             raise ValueError(
                 f"to render, make the env with render_mode set to one of {RENDER_MODES}"

@@ -23,6 +23,7 @@ class _Costs:
             check_float("movement", movement, 0),
         )
         self._task, *others = tasks_inside(env)
+        self._layout = self._task.layout
         for name in ("controls", "fixed_controls"):
             expected = getattr(self._task.conditions, name)
             for other in others:
@@ -33,10 +34,14 @@ class _Costs:
         """`before` holds the observations that the actions answer, and so the last commands."""
         conditions, actions = self._task.conditions, np.asarray(actions, np.float32)
         now, change = dict(zip(CONTROLS, conditions.fixed_controls, strict=True)), 0.0
+        commands, earlier = (
+            actions[..., self._layout.commands],
+            before[..., self._layout.last_commands],
+        )
         for i, name in enumerate(conditions.controls):
-            now[name] = actions[..., 1 + self._task.n_categories + i].clip(-1, 1)
+            now[name] = commands[..., i].clip(-1, 1)
             if name in ("angle", "distance"):
-                change += np.abs(now[name] - before[..., 1 + i])
+                change += np.abs(now[name] - earlier[..., i])
         return -self._time - self._movement * (np.abs(1 + SPEED_GAIN * now["speed"]) + change)
 
 

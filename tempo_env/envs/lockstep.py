@@ -8,23 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from tempo_env.compiled import inline_closure, kernel
+from tempo_env.compiled import inline, inline_closure, kernel
 from tempo_env.compiled.simd.branches import patched
 from tempo_env.compiled.simd.groups import GROUP, member, together
 from tempo_env.compiled.simd.lanes import where
 from tempo_env.compiled.simd.memory import put, rows, take
-from tempo_env.dynamics.automaton import begin, move, sense
-from tempo_env.dynamics.step import commands_in, is_unscored, report, sense_steered, steer
+from tempo_env.dynamics.automaton import begin
+from tempo_env.dynamics.step import Dynamics, commands_in, reading_of, report, sensing
 from tempo_env.dynamics.world import FREE, World
 from tempo_env.envs.base import DONE, NEEDS_RESET, NOT_FINITE
-from tempo_env.scoring.rewards import Weights, all_finite, reward_of
+from tempo_env.scoring.rewards import RewardWeights, all_finite, prediction_error, reward_of
 
 TERMINATED, TRUNCATED, LAST, SCORED = range(4)  # rows of a step's flags
 
 
+@inline
+def _put_column(table: Any, first: int, column: int, values: Any) -> None:
+    """Write a group's lanes down a column. If it is the only one, that takes a single store."""
+    if table.shape[1] == 1:
+        put(table, first, values)
+    else:
+        rows(table, first, GROUP)[column] = values
+
+
 @cache
-def kernels(steered: bool) -> tuple[Any, Any]:
+def kernels(dynamics: Dynamics) -> tuple[Any, Any]:
     """The kernels that begin chosen episodes, and that step."""
+    move, place, cast, has_target = dynamics
+    sense = sensing(dynamics)
 
     def start(
         world: World, groups: Any, latest: Any, chosen: Any, label: int, phase: float
@@ -33,9 +44,8 @@ def kernels(steered: bool) -> tuple[Any, Any]:
             if chosen[i]:
                 automaton = member(together(groups[i // GROUP]), i % GROUP)
                 begin(world, automaton, label, phase)
-                latest[i, 0] = sense(world, automaton)
-                if steered:
-                    report(world, automaton, commands_in(world, None), latest[i])
+                sense(world, automaton, place(world, automaton), latest[i])
+                report(world, automaton, commands_in(world, None), latest[i])
 
     @inline_closure
     def move_all(
@@ -45,36 +55,33 @@ def kernels(steered: bool) -> tuple[Any, Any]:
             automata = together(groups[first // GROUP])
             playing = automata.left > 0
             put(labels, first, where(playing, automata.label, 0))
-            if steered:
-                commands = commands_in(world, rows(actions, first, GROUP))
-                last = steer(world, automata, commands) & playing
-            else:
-                last = move(world, automata, 1.0)
+            commands = commands_in(world, rows(actions, first, GROUP))
+            last = move(world, automata, commands) & playing
             put(flags[SCORED], first, playing)
             put(flags[LAST], first, last)
             put(flags[TERMINATED], first, last & (automata.left == 0))
             patched(None, ~playing, begin, (world, automata, FREE, float(FREE)))
-            if steered:
-                report(world, automata, commands, rows(latest, first, GROUP))
+            report(world, automata, commands, rows(latest, first, GROUP))
 
     @inline_closure
     def sense_all(world: World, groups: Any, latest: Any, targets: Any, flags: Any) -> None:
         for first in range(0, len(latest), GROUP):
             automata = together(groups[first // GROUP])
-            if steered:
-                target = rows(latest, first, GROUP)[0] = sense_steered(world, automata)
-                unscored = is_unscored(world, automata, take(flags[LAST], first, GROUP))
-                target = where(unscored, np.nan, target)
-            else:
-                target = sense(world, automata)
-                put(latest, first, target)
-            put(targets, first, where(take(flags[SCORED], first, GROUP), target, 0))
+            pose = place(world, automata)
+            is_known = has_target(world, automata, pose, take(flags[LAST], first, GROUP))
+            for channel in range(targets.shape[1]):
+                reading = reading_of(world, automata, channel, cast(world, automata, pose, channel))
+                _put_column(latest, first, channel, reading)
+                target = where(
+                    take(flags[SCORED], first, GROUP), where(is_known, reading, np.nan), 0
+                )
+                _put_column(targets, first, channel, target)
 
     def step(
         world: World,
         groups: Any,
         latest: Any,
-        weights: Weights,
+        weights: RewardWeights,
         guarded: int,
         actions: Any,
         rewards: Any,
@@ -91,10 +98,13 @@ def kernels(steered: bool) -> tuple[Any, Any]:
         # Three short loops keep more groups in flight in the processor than one long one.
         move_all(world, groups, latest, actions, labels, flags)
         sense_all(world, groups, latest, targets, flags)
+        layout = world.rules[0]
         for first in range(0, len(latest), GROUP):
             action, last = rows(actions, first, GROUP), take(flags[LAST], first, GROUP)
-            target, label = take(targets, first, GROUP), take(labels, first, GROUP)
-            reward = reward_of(weights, action, len(world.first_shape) - 1, target, label, last)
+            error = 0.0
+            if weights.prediction != 0:
+                error = prediction_error(layout, action, rows(targets, first, GROUP))
+            reward = reward_of(weights, layout, action, error, take(labels, first, GROUP), last)
             put(rewards, first, where(take(flags[SCORED], first, GROUP), reward, 0))
         return DONE
 

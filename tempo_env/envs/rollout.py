@@ -1,18 +1,19 @@
 """Episodes of an active task as arrays. What an agent reads there depends on what it does."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from tempo_env.envs.vector import TempoVectorEnv
-from tempo_env.episodes.stream import Batch
+from tempo_env.episodes.batch import Batch
 from tempo_env.scoring.metrics import NotFiniteError
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
 
 
 def roll_out(
     act: Callable[[np.ndarray], np.ndarray],
-    task: Task,
+    task: BaseTask,
     drawn: Batch,
     seed: int,
     split: str,
@@ -33,14 +34,9 @@ def roll_out(
         observations.append(np.where(going[:, None], seen, observations[-1]))
         targets.append(info["target"])
         lengths, going = lengths + going, going & ~ended
-    stacked, inside = np.stack(observations, axis=1), np.arange(len(actions)) < lengths[:, None]
-    draws, planned = drawn.draws.copy(), drawn.draws["length"]
-    draws["length"] = np.clip(lengths[:, None] - (planned.cumsum(axis=1) - planned), 0, planned)
-    readings = stacked[..., 0] * (np.arange(1 + len(actions)) <= lengths[:, None])
-    labels = np.where(inside, drawn.labels[:, : len(actions)], -1)
-    scored = inside & ~np.isnan(np.stack(targets, axis=1)) if task.recorded else None
-    return (
-        Batch(readings, labels, lengths, draws, scored),
-        np.stack(actions, axis=1),
-        stacked[:, :-1],
-    )
+    stacked, went = np.stack(observations, axis=1), drawn.cut_off(lengths)
+    is_read = np.arange(1 + len(actions)) <= lengths[:, None]
+    went = replace(went, signal=stacked[..., task.layout.readings] * is_read[..., None])
+    if drawn.scored is not None:
+        went = replace(went, scored=went.inside & ~np.isnan(np.stack(targets, axis=1)))
+    return went, np.stack(actions, axis=1), stacked[:, :-1]

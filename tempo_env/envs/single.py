@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tempo_env.compiled import kernel, specialise
-from tempo_env.dynamics.automaton import AUTOMATON, begin, move, sense
+from tempo_env.dynamics.automaton import AUTOMATON, begin
 from tempo_env.dynamics.randomness import stream_key
-from tempo_env.dynamics.step import commands_in, is_unscored, report, sense_steered, steer
+from tempo_env.dynamics.step import Dynamics, commands_in, report, sensing
 from tempo_env.dynamics.world import World, pins
 from tempo_env.envs.base import (
     DONE,
@@ -22,7 +22,13 @@ from tempo_env.envs.base import (
     BaseEnv,
 )
 from tempo_env.registry import TaskSource
-from tempo_env.scoring.rewards import DEFAULT_REWARD, Weights, all_finite, reward_of
+from tempo_env.scoring.rewards import (
+    DEFAULT_REWARD,
+    RewardWeights,
+    all_finite,
+    prediction_error,
+    reward_of,
+)
 
 Observation = NDArray[np.float32]
 
@@ -30,37 +36,40 @@ _SAME_STREAM = np.empty(0, np.uint64)
 
 
 @cache
-def _kernels(steered: bool) -> tuple[Any, Any]:
+def _kernels(dynamics: Dynamics) -> tuple[Any, Any]:
+    """The kernels that begin an episode, and that step."""
+    move, place, _, has_target = dynamics
+    sense = sensing(dynamics)
+
     def start(
         world: World, automata: Any, new_stream: Any, label: int, phase: float, observation: Any
     ) -> None:
         """Begin an episode: the first of the stream whose key `new_stream` holds, if any."""
+        automaton = automata[0]
         if len(new_stream):
-            automata[0].stream, automata[0].episode = new_stream[0], 0
-        begin(world, automata[0], label, phase)
-        observation[0] = sense(world, automata[0])
-        if steered:
-            report(world, automata[0], commands_in(world, None), observation)
+            automaton.stream, automaton.episode = new_stream[0], 0
+        begin(world, automaton, label, phase)
+        sense(world, automaton, place(world, automaton), observation)
+        report(world, automaton, commands_in(world, None), observation)
 
     def step(
-        world: World, automata: Any, weights: Weights, action: Any, observation: Any
+        world: World, automata: Any, weights: RewardWeights, action: Any, observation: Any
     ) -> tuple[int, float, bool, float, int, bool]:
-        automaton = automata[0]
+        """Returns the status, reward, whether it terminated, first target, label and `last`."""
+        automaton, layout = automata[0], world.rules[0]
         if automaton.left == 0:
             return NEEDS_RESET, 0.0, False, 0.0, 0, False
         if not all_finite(action):
             return NOT_FINITE, 0.0, False, 0.0, 0, False
-        label = automaton.label
-        if steered:
-            commands = commands_in(world, action)
-            last = steer(world, automaton, commands)
-            observation[0] = sense_steered(world, automaton)
-            report(world, automaton, commands, observation)
-            target = np.nan if is_unscored(world, automaton, last) else observation[0]
-        else:
-            last = move(world, automaton, 1.0)
-            target = observation[0] = sense(world, automaton)
-        reward = reward_of(weights, action, len(world.first_shape) - 1, target, label, last)
+        label, commands = automaton.label, commands_in(world, action)
+        last = move(world, automaton, commands)
+        pose = place(world, automaton)
+        sense(world, automaton, pose, observation)
+        report(world, automaton, commands, observation)
+        target, error = np.nan, 0.0
+        if has_target(world, automaton, pose, last):
+            target, error = observation[0], prediction_error(layout, action, observation)
+        reward = reward_of(weights, layout, action, error, label, last)
         return DONE, reward, automaton.left == 0, target, label, last
 
     return kernel(start, nogil=False), kernel(step, nogil=False)
@@ -74,10 +83,12 @@ class TempoEnv(BaseEnv, gym.Env[Any, Any]):
     the predicted next reading and then K category scores. Finite values outside the box are scored
     as given. `info` holds the right answers to the action just given, `target` and `label`, and
     `last`, which is true on a presentation's last step. With `controls`, the action ends with them,
-    and the observation with their last values and the share of the budget that is left.
+    and the observation with their last values and the share of the budget that is left. With C
+    `sensors` there are C readings, C predictions and a `target` of shape (C,).
 
     ## Rewards
-    "joint" pays −(prediction − target)² − Σ(score − one-hot)², "prediction" its first term,
+    "joint" pays −(prediction − target)² − Σ(score − one-hot)², "prediction" its first term
+    (a mean over the sensors),
     "category" 1 for the right category, "final" that on a presentation's last step, and None 0.
     The default is "joint"; with the "answer" control, which that would pay to use at once, "final".
 
@@ -107,11 +118,12 @@ class TempoEnv(BaseEnv, gym.Env[Any, Any]):
         self.observation_space = self.task.observation_space
         self.action_space = self.task.action_space
         self._action_shape = self.task.action_space.shape
+        self._width = self._layout.observation_size
         self._seeded = False
 
     def _bind(self) -> None:
         state, row = (self._world, self._automata), np.empty(1, FLOAT32)
-        start, step = _kernels(self._world.extras is not None)
+        start, step = _kernels(self._dynamics)
         self._begin = partial(specialise(start, *state, _SAME_STREAM, 0, 0.0, row), *state)
         self._step = partial(
             specialise(step, *state, self._weights, row, row), *state, self._weights
@@ -158,6 +170,8 @@ class TempoEnv(BaseEnv, gym.Env[Any, Any]):
             raise gym.error.ResetNeeded(
                 "call reset() before the first step() and after each episode"
             )
+        if self._has_channel_axis:
+            target = observation[self._layout.readings].astype(np.float64)
         return (
             observation,
             reward,
@@ -168,7 +182,7 @@ class TempoEnv(BaseEnv, gym.Env[Any, Any]):
 
     def render(self) -> Any:
         with self._lock:
-            return self._film().render(0)
+            return self._get_camera().render(0)
 
     def close(self) -> None:
         if self._camera is not None:

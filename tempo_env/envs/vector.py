@@ -48,7 +48,7 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
     ) -> None:
         self.num_envs = check_int("num_envs", num_envs)
         built = build_task(task, **conditions)
-        size = self.num_envs * (256 + 32 * built.action_space.shape[0])
+        size = self.num_envs * (256 + 32 * built.layout.action_size)
         check_memory(f"num_envs={self.num_envs:,}", size, "use fewer envs")
         mode = getattr(autoreset_mode, "value", autoreset_mode)
         check_choice("autoreset_mode", mode, [known.value for known in AutoresetMode])
@@ -77,7 +77,7 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
 
     def _bind(self) -> None:
         state = (self._world, self._automata, self._latest)
-        start, step = kernels(self._world.extras is not None)
+        start, step = kernels(self._dynamics)
         self._begin = partial(specialise(start, *state, np.empty(1, bool), 0, 0.0), *state)
         guarded = 0 if self._mode is AutoresetMode.NEXT_STEP else self.num_envs
         fixed = (*state, self._weights, guarded)
@@ -88,7 +88,8 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
 
     def _outputs(self) -> tuple[NDArray[Any], ...]:
         n = self._room
-        return np.empty(n), np.empty(n), np.empty(n, np.int64), np.zeros((4, n), np.bool_)
+        targets = np.empty((n, self._layout.channels))
+        return np.empty(n), targets, np.empty(n, np.int64), np.zeros((4, n), np.bool_)
 
     def reset(
         self,
@@ -171,6 +172,7 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
             if n < self._room:
                 rewards, targets, labels, flags = rewards[:n], targets[:n], labels[:n], flags[:, :n]
             terminated = flags[TERMINATED]
+            targets = targets if self._has_channel_axis else targets[:, 0]
             info = _info(targets, labels, flags[LAST], flags[SCORED])
             ended = terminated
             if self._limit is not None:
@@ -197,19 +199,14 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
         self._begin(ended, FREE, float(FREE))
         if self._camera is not None:
             self._camera.record(self._records(), self._latest, only=ended)
-        going, final = (
-            _info(
-                np.where(mask, info["target"], 0), info["label"] * mask, info["last"] & mask, mask
-            )
-            for mask in (~ended, ended.copy())
-        )
+        going, final = _only(info, ~ended), _only(info, ended.copy())
         going.update(final_obs=final_obs, _final_obs=ended.copy())
         going.update(final_info=final, _final_info=ended.copy())
         return going
 
     def render(self) -> Any:
         """A frame for each env. In "human" mode, a window shows env 0."""
-        camera = self._film()
+        camera = self._get_camera()
         with self._lock:
             if self.render_mode == "human":
                 return camera.render(0)
@@ -227,3 +224,9 @@ def _info(targets: Any, labels: Any, last: Any, scored: Any) -> dict[str, Any]:
         "label": labels, "_label": scored.copy(),
         "last": last, "_last": scored.copy(),
     }  # fmt: skip
+
+
+def _only(info: dict[str, Any], envs: NDArray[np.bool_]) -> dict[str, Any]:
+    """The same info, with zeros for all but these envs."""
+    targets = np.where(envs, info["target"].T, 0).T  # transposed, since it may have a channel axis
+    return _info(targets, info["label"] * envs, info["last"] & envs, envs)

@@ -8,45 +8,46 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from tempo_env.registry import tasks_inside
-from tempo_env.scoring.rewards import Weights, add_rewards
+from tempo_env.scoring.rewards import RewardWeights, add_rewards
+from tempo_env.tasks.layout import Layout
 from tempo_env.util.checks import check_choice, check_float
 from tempo_env.util.introspection import AnyEnv, sub_envs_differ
 
 
-def _weights(term: str, weight: float) -> Weights:
-    return Weights(**{term: check_float("weight", weight)})
+def _weights(term: str, weight: float) -> RewardWeights:
+    return RewardWeights(**{term: check_float("weight", weight)})
 
 
-def _category_weights(kind: str, weight: float) -> Weights:
+def _category_weights(kind: str, weight: float) -> RewardWeights:
     return _weights(check_choice("kind", kind, ("error", "correct", "final")), weight)
 
 
-def _categories_of(env: AnyEnv) -> int:
-    first, *others = (task.n_categories for task in tasks_inside(env))
+def _layout_of(env: AnyEnv) -> Layout:
+    first, *others = (task.layout for task in tasks_inside(env))
     for other in others:
         if other != first:
-            raise sub_envs_differ("their number of categories", first, other)
+            raise sub_envs_differ("their numbers of sensors, categories or controls", first, other)
     return first
 
 
 class _Reward(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: gym.Env[Any, Any], weights: Weights) -> None:
+    def __init__(self, env: gym.Env[Any, Any], weights: RewardWeights) -> None:
         super().__init__(env)
-        self._weights, self._categories = weights, _categories_of(env)
+        self._weights, self._layout = weights, _layout_of(env)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         actions, rewards = np.array([action], np.float32), np.array([float(reward)])
-        answers = (info["target"],), (info["label"],), (info["last"],)
-        add_rewards(self._weights, actions, self._categories, *answers, (True,), rewards)
+        answers = np.array(info["target"], ndmin=2), (info["label"],), (info["last"],)
+        add_rewards(self._weights, self._layout, actions, *answers, (True,), rewards)
         return observation, float(rewards[0]), terminated, truncated, info
 
 
 class _VectorReward(VectorWrapper):
-    def __init__(self, env: VectorEnv, weights: Weights) -> None:
+    def __init__(self, env: VectorEnv, weights: RewardWeights) -> None:
         super().__init__(env)
         self._weights = weights
-        self._categories = _categories_of(env)
+        self._layout = _layout_of(env)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
@@ -54,8 +55,9 @@ class _VectorReward(VectorWrapper):
         # Same-step autoreset moves an ended env's answers; next-step leaves a restart unscored.
         for part in (info, info.get("final_info", {})):
             if "target" in part:
-                answers = part["target"], part["label"], part["last"], part["_target"]
-                add_rewards(self._weights, actions, self._categories, *answers, rewards)
+                targets = np.reshape(part["target"], (len(actions), -1))
+                answers = targets, part["label"], part["last"], part["_target"]
+                add_rewards(self._weights, self._layout, actions, *answers, rewards)
         return observations, rewards, terminated, truncated, info
 
 

@@ -1,4 +1,4 @@
-"""The sampler's kernels, which play presentations of like length side by side."""
+"""Play whole episodes with the compiled step, presentations of like length side by side."""
 
 from functools import cache
 from typing import Any
@@ -9,17 +9,15 @@ from tempo_env.compiled import kernel
 from tempo_env.compiled.simd.groups import GROUP, grouped, member, together
 from tempo_env.compiled.simd.lanes import where
 from tempo_env.compiled.simd.memory import take
-from tempo_env.dynamics.automaton import AUTOMATON, draw_presentation, move, sense
-from tempo_env.dynamics.step import commands_in, is_unscored, sense_steered, steer
-from tempo_env.dynamics.world import SENSOR_RANGE, World
-from tempo_env.util.locks import Lock
+from tempo_env.dynamics.automaton import AUTOMATON, draw_presentation
+from tempo_env.dynamics.step import Dynamics, always, commands_in, reading_of
+from tempo_env.dynamics.world import World
+from tempo_env.episodes.batch import DRAW, NO_LABEL, Batch
+from tempo_env.episodes.sources import pack_task
+from tempo_env.tasks.base import BaseTask
+from tempo_env.tasks.conditions import SENSOR_RANGE
 
-DRAW = np.dtype(
-    [(name, "i4") for name in ("label", "shape", "steps", "length")]
-    + [(name, "f4") for name in ("phase", "scale", "distance", "size")]
-)
-
-# Where a presentation lies: in which episode, as its how-manyth, and over which of its steps.
+# Where a presentation lies: its episode, its number there, and the steps that it covers.
 _SPAN = np.dtype([(name, "i8") for name in ("episode", "presentation", "start", "length")])
 
 PER_PRESENTATION = DRAW.itemsize + _SPAN.itemsize + 24  # bytes, with what sorting takes
@@ -28,20 +26,18 @@ _FEW = 6  # presentations that are quicker one at a time than in a group
 
 
 @kernel
-def _draw(world: World, automata: Any, before: int, draws: Any, spans: Any, lengths: Any) -> None:
-    automaton = automata[0]
+def _draw(world: World, automata: Any, played: int, draws: Any, spans: Any, lengths: Any) -> None:
+    automaton, presentations = automata[0], draws.shape[1]
     for episode in range(len(draws)):
-        automaton.episode = before + episode + 1
-        for presentation in range(draws.shape[1]):
+        automaton.episode = played + episode + 1
+        for presentation in range(presentations):
             draw_presentation(world, automaton, presentation)
-            draw, span = (
-                draws[episode, presentation],
-                spans[episode * draws.shape[1] + presentation],
-            )
+            draw = draws[episode, presentation]
             draw.label, draw.shape, draw.steps = automaton.label, automaton.shape, automaton.steps
             draw.phase = automaton.position * automaton.step_length
             draw.scale, draw.distance = automaton.gain * SENSOR_RANGE, automaton.distance
             draw.size = automaton.stretch * world.shapes[automaton.shape].size
+            span = spans[episode * presentations + presentation]
             span.episode, span.presentation, span.start = episode, presentation, lengths[episode]
             draw.length = span.length = automaton.length
             lengths[episode] += automaton.length
@@ -52,100 +48,110 @@ def _label(draws: Any, labels: Any) -> None:
     for episode in range(len(draws)):
         rest = labels[episode]
         for draw in draws[episode]:
-            rest[: draw.length], rest = draw.label, rest[draw.length :]
-        rest[:] = -1
+            rest[: draw.length] = draw.label
+            rest = rest[draw.length :]
+        rest[:] = NO_LABEL
 
 
 @cache
-def _player(steered: bool, size: int) -> Any:
-    def run(
+def _play_kernel(dynamics: Dynamics, lanes: int) -> Any:
+    move, place, cast, has_target = dynamics
+
+    def play(
         world: World,
         groups: Any,
-        before: int,
+        played: int,
         spans: Any,
         order: Any,
         longest: int,
-        readings: Any,
+        signal: Any,
         scored: Any,
     ) -> None:
-        """`order` fills whole groups, longest first.
+        """Play the presentations in `order`, which fills whole groups and is longest first.
 
-        `readings` and `scored` are flat, with a last cell for the lanes that have nothing to write.
+        `signal` and `scored` are a batch's, flat. Each has one spare step at its end, where the
+        lanes write that have finished. `scored` may be empty, and is then skipped.
         """
-        automata = together(groups[0])
-        for first in range(0, len(order), size):
-            span = spans[take(order, first, size)]
-            automata.episode = before + span.episode + 1
-            for lane in range(size):
+        automata, channels = together(groups[0]), world.rules[0].channels
+        commands, spare = commands_in(world, None), len(signal) // channels - 1
+        for first in range(0, len(order), lanes):
+            span = spans[take(order, first, lanes)]
+            automata.episode = played + span.episode + 1
+            automata.angle = automata.away = 0.0  # an episode's first reading has no controls
+            for lane in range(lanes):
                 presentation = spans[order[first + lane]].presentation
                 draw_presentation(world, member(automata, lane), presentation)
-            marks, spare = span.episode * longest + span.start, len(readings) - 1
-            places = marks + span.episode
-            readings[where(span.presentation == 0, places, spare)] = sense(world, automata)
-            for t in range(spans[order[first]].length):
-                if steered:
-                    last = steer(world, automata, commands_in(world, None))
-                    reading = sense_steered(world, automata)
-                    if len(world.extras.missing):
-                        mark = where(t < span.length, marks + t, len(scored) - 1)
-                        scored[mark] = ~is_unscored(world, automata, last)
-                else:
-                    move(world, automata, 1.0)
-                    reading = sense(world, automata)
-                readings[where(t < span.length, places + (t + 1), spare)] = reading
+            first_step = span.episode * longest + span.start
+            first_reading = first_step + span.episode  # an episode has one reading more than steps
 
-    return kernel(run)
+            # A later presentation's first reading is the last one of the presentation before it.
+            pose, at = place(world, automata), where(span.presentation == 0, first_reading, spare)
+            for channel in range(channels):
+                length = cast(world, automata, pose, channel)
+                signal[at * channels + channel] = reading_of(world, automata, channel, length)
+            for t in range(spans[order[first]].length):
+                last = move(world, automata, commands)
+                pose, is_playing = place(world, automata), t < span.length
+                at = where(is_playing, first_reading + (t + 1), spare) * channels
+                for channel in range(channels):
+                    length = cast(world, automata, pose, channel)
+                    signal[at + channel] = reading_of(world, automata, channel, length)
+                if len(scored):
+                    step = where(is_playing, first_step + t, len(scored) - 1)
+                    scored[step] = is_playing & has_target(world, automata, pose, last)
+
+    return kernel(play)
 
 
 class Player:
-    """Plays the stream that `key` names, with a label and a phase that are pinned or FREE."""
+    """The `EpisodeSource` of shapes and of recordings.
 
-    def __init__(self, world: World, key: int, label: int, phase: float) -> None:
-        self._world, self._played = world, 0
-        self._lock = Lock()  # threads that share a stream would share its automata too
-        self._recorded = world.extras is not None and len(world.extras.missing) > 0
+    Args:
+        task: The task, for one split.
+        key: Names the stream of random numbers.
+        label, phase: Held for every episode, unless they are FREE.
+    """
+
+    def __init__(self, task: BaseTask, key: int, label: int, phase: float) -> None:
+        self._task, self._played = task, 0
+        self._world, self._dynamics = pack_task(task)
         self._automata = np.zeros(1, AUTOMATON)
-        self._groups = {size: grouped(AUTOMATON, size, size) for size in (1, GROUP)}
+        self._groups = {lanes: grouped(AUTOMATON, lanes, lanes) for lanes in (1, GROUP)}
         for automata in (self._automata, *self._groups.values()):
-            automata["stream"], automata["pinned_label"], automata["pinned_phase"] = (
-                key,
-                label,
-                phase,
-            )
+            automata["stream"] = key
+            automata["pinned_label"], automata["pinned_phase"] = label, phase
 
-    def _drawn(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The draws, spans and lengths of the next `count` episodes, which stay unplayed."""
-        draws = np.empty((count, self._world.rules["presentations"][0]), DRAW)
-        spans, lengths = np.empty(draws.size, _SPAN), np.zeros(count, np.int64)
+    def _drawn(self, episodes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The draws, spans and lengths of the next episodes, which stay unplayed."""
+        draws = np.empty((episodes, self._task.conditions.presentations), DRAW)
+        spans, lengths = np.empty(draws.size, _SPAN), np.zeros(episodes, np.int64)
         _draw(self._world, self._automata, self._played, draws, spans, lengths)
         return draws, spans, lengths
 
-    def lengths(self, count: int) -> np.ndarray:
-        """The steps that each of the next `count` episodes will have."""
-        with self._lock:
-            return self._drawn(count)[2]
+    def lengths(self, episodes: int) -> np.ndarray:
+        """The steps that each of the next `episodes` episodes will have, without taking them."""
+        return self._drawn(episodes)[2]
 
-    def play(self, count: int) -> tuple[Any, ...]:
-        """The next `count` episodes, as the fields of a `Batch`."""
-        with self._lock:
-            return self._play(count)
-
-    def _play(self, count: int) -> tuple[Any, ...]:
-        world, before = self._world, self._played
-        draws, spans, lengths = self._drawn(count)
-        labels = np.empty((count, lengths.max()), np.int64)
+    def take(self, episodes: int) -> Batch:
+        """The next `episodes` episodes."""
+        draws, spans, lengths = self._drawn(episodes)
+        longest, channels = int(lengths.max()), self._task.layout.channels
+        labels = np.empty((episodes, longest), np.int64)
         _label(draws, labels)
 
-        size = GROUP if len(spans) > _FEW else 1
-        order = (
-            (-spans["length"])
-            .argsort()
-            .take(np.arange(len(spans) + -len(spans) % size), mode="clip")
+        lanes = GROUP if len(spans) > _FEW else 1
+        places = np.arange(len(spans) + -len(spans) % lanes)  # the shortest fills the last group
+        order = (-spans["length"]).argsort().take(places, mode="clip")
+        signal = np.zeros((episodes * (longest + 1) + 1) * channels, np.float32)
+        scored = np.zeros(0 if self._dynamics.has_target is always else labels.size + 1, bool)
+        play = _play_kernel(self._dynamics, lanes)
+        play(self._world, self._groups[lanes], self._played, spans, order, longest, signal, scored)
+        self._played += episodes
+        return Batch(
+            signal=signal[:-channels].reshape(episodes, longest + 1, channels),
+            labels=labels,
+            lengths=lengths,
+            draws=draws,
+            scored=scored[:-1].reshape(labels.shape) if len(scored) else None,
+            has_channel_axis=self._task.has_channel_axis,
         )
-        readings = np.zeros(labels.size + count + 1, np.float32)
-        scored = np.zeros(labels.size * self._recorded + 1, bool)
-        run = _player(world.extras is not None, size)
-        run(world, self._groups[size], before, spans, order, labels.shape[1], readings, scored)
-        self._played += count
-        marks = scored[:-1].reshape(count, -1) if self._recorded else None
-        return readings[:-1].reshape(count, -1), labels, lengths, draws, marks

@@ -1,106 +1,22 @@
-"""Whole episodes as arrays, for supervised training and for scoring."""
+"""The stream of episodes that a task, a seed and a split name."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tempo_env.dynamics.randomness import stream_key
-from tempo_env.dynamics.world import pack, pins
+from tempo_env.dynamics.world import pins
+from tempo_env.episodes.batch import Batch
 from tempo_env.episodes.player import PER_PRESENTATION, Player
+from tempo_env.episodes.sources import EpisodeSource
 from tempo_env.registry import TaskLike, get_task, split_for
-from tempo_env.tasks.task import MAX_PADDING, Task
+from tempo_env.tasks.base import MAX_PADDING, BaseTask
 from tempo_env.util.checks import check_int, check_memory
+from tempo_env.util.locks import Lock
 
 SMALL_BATCH = 2**12  # padded steps that cost less than starting another batch does
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Episodes padded to the longest. Step t sees `readings[:, t]` and must predict the next.
-
-    Attributes:
-        readings: (n, longest + 1) float32, 0 past an episode's last target.
-        labels: (n, longest) int64, −1 past an episode's end.
-        lengths: (n,) steps in each episode.
-        draws: (n, presentations) records of what was drawn: `label`, `shape`, `steps`, `length`
-            (its actions), `phase`, `scale`, `distance` and `size` (1 for walls).
-        scored: For recordings, (n, longest), false where the next reading was not recorded.
-    """
-
-    readings: NDArray[np.float32]
-    labels: NDArray[np.int64]
-    lengths: NDArray[np.int64]
-    draws: NDArray[np.void]
-    scored: NDArray[np.bool_] | None = None
-
-    def __len__(self) -> int:
-        return len(self.lengths)
-
-    def __getitem__(self, episodes: slice | NDArray[Any] | list[int]) -> "Batch":
-        """Some of the episodes, padded to the longest of them."""
-        lengths = self.lengths[episodes]
-        if lengths.ndim != 1:
-            raise TypeError(f"index a Batch with a slice or a list of episodes, got {episodes!r}")
-        longest = lengths.max(initial=0)
-        readings, labels = self.readings[episodes, : longest + 1], self.labels[episodes, :longest]
-        scored = None if self.scored is None else self.scored[episodes, :longest]
-        return Batch(readings, labels, lengths, self.draws[episodes], scored)
-
-    @cached_property
-    def targets(self) -> NDArray[np.float32]:
-        """(n, longest), each step's next reading; NaN where that was not recorded."""
-        following = self.readings[:, 1:]
-        if self.scored is None:
-            return np.ascontiguousarray(following)
-        return np.where(self.scored, following, np.float32(np.nan))
-
-    @cached_property
-    def last(self) -> NDArray[np.bool_]:
-        """(n, longest), true on each presentation's last step."""
-        last = np.zeros(self.labels.shape, bool)
-        np.put_along_axis(last, np.cumsum(self.draws["length"], axis=1) - 1, True, axis=1)
-        return last
-
-
-def by_length(lengths: NDArray[np.int64], steps: int) -> Iterator[NDArray[np.intp]]:
-    """Indices in groups of like length, longest first, that each pad to about `steps` steps."""
-    waiting = np.argsort(-lengths, kind="stable")
-    while len(waiting):
-        rows, waiting = np.split(waiting, [max(1, steps // lengths[waiting[0]])])
-        yield rows
-
-
-def openings(batches: Iterable[Batch], steps: int) -> Batch:
-    """The episodes of all these batches as one batch, each cut off after `steps` steps."""
-    cut = [_opening(batch, steps) for batch in batches]
-    longest = max(batch.labels.shape[1] for batch in cut)
-
-    def stacked(name: str, padding: Any) -> Any:
-        widths = [((0, 0), (0, longest - batch.labels.shape[1])) for batch in cut]
-        arrays = [getattr(batch, name) for batch in cut]
-        pairs = zip(arrays, widths, strict=True)
-        return np.concatenate([np.pad(*pair, constant_values=padding) for pair in pairs])
-
-    return Batch(
-        readings=stacked("readings", 0),
-        labels=stacked("labels", -1),
-        lengths=np.concatenate([batch.lengths for batch in cut]),
-        draws=np.concatenate([batch.draws for batch in cut]),
-        scored=None if cut[0].scored is None else stacked("scored", False),
-    )
-
-
-def _opening(batch: Batch, steps: int) -> Batch:
-    draws, planned = batch.draws.copy(), batch.draws["length"]
-    starts = planned.cumsum(axis=1) - planned
-    draws["length"] = np.clip(steps - starts, 0, planned)
-    scored = None if batch.scored is None else batch.scored[:, :steps]
-    readings, labels = batch.readings[:, : steps + 1], batch.labels[:, :steps]
-    return Batch(readings, labels, np.minimum(batch.lengths, steps), draws, scored)
 
 
 def _piece_sizes(lengths: NDArray[np.int64], multiple: int) -> Iterator[int]:
@@ -117,11 +33,14 @@ def _piece_sizes(lengths: NDArray[np.int64], multiple: int) -> Iterator[int]:
 
 
 class Stream:
-    """The endless sequence of episodes that a task, a seed and a split name."""
+    """The endless sequence of episodes that a task, a seed and a split name.
+
+    The arguments are those of `sample`. Threads may share a stream.
+    """
 
     def __init__(
         self,
-        task: Task,
+        task: BaseTask,
         seed: int | None,
         split: str = "train",
         options: Mapping[str, Any] | None = None,
@@ -129,7 +48,8 @@ class Stream:
         self.task = task = task.for_split(split)
         self._longest, self._usual_length = task.longest, task.usual_length
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
-        self._player = Player(pack(task), stream_key(seed, split), *pins(task, options))
+        self._source: EpisodeSource = Player(task, stream_key(seed, split), *pins(task, options))
+        self._lock = Lock()
 
     def take(self, episodes: int) -> Batch:
         """The next `episodes` episodes."""
@@ -137,16 +57,19 @@ class Stream:
         longest = self._longest
         if self._usual_length < longest:  # the few long episodes may not be among these
             longest = int(self.lengths(episodes).max())
-        size = episodes * (12 * longest + PER_PRESENTATION * conditions.presentations + 12)
+        per_step = 8 + 4 * self.task.layout.channels  # bytes: a label and the readings
+        size = episodes * (per_step * (longest + 1) + PER_PRESENTATION * conditions.presentations)
         request = f"episodes={episodes:,} of up to {longest:,} steps"
         check_memory(request, size, "ask for fewer or shorter episodes at a time")
-        return Batch(*self._player.play(episodes))
+        with self._lock:
+            return self._source.take(episodes)
 
     def lengths(self, episodes: int) -> NDArray[np.int64]:
         """The steps in each of the next `episodes` episodes, without taking them."""
         size = episodes * PER_PRESENTATION * self.task.conditions.presentations
         check_memory(f"episodes={episodes:,}", size, "ask for fewer episodes at a time")
-        return self._player.lengths(episodes)
+        with self._lock:
+            return self._source.lengths(episodes)
 
     def pieces(self, episodes: int, multiple: int = 1) -> Iterator[Batch]:
         """The next `episodes` episodes in order, in memory that grows only with their own steps.
@@ -191,6 +114,13 @@ def sample(
             The default is the env's own split, which is usually "train".
         options: As in `reset`, for every episode.
         **conditions: As in `gym.make`.
+
+    Returns:
+        The episodes, padded to the longest.
+
+    Raises:
+        ValueError: If an argument is not allowed.
+        MemoryError: If the episodes would not fit in memory.
 
     Example:
         >>> batch = sample("TempoWall-v0", 3, seed=0, steps=16)

@@ -7,18 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tempo_env.geometry.outline import Floats, Outline, height_at, index_object, index_wall
-from tempo_env.tasks.conditions import MAX_LENGTH
 from tempo_env.util.checks import check_float, check_int
 
 MAX_POINTS = 5_000_000
+MAX_LENGTH = 1e6  # of any size or distance
 
 
 class Shape:
     """What walls and objects share: an unchanging list of (x, y) points."""
 
     circular: ClassVar[bool]
-    samples = 0  # how many a recorded wall has
-    missing: np.ndarray | None = None  # which of them were not recorded
 
     def __init__(self, points: ArrayLike) -> None:
         kind, fewest = ("an object", 3) if self.circular else ("a wall", 2)

@@ -1,4 +1,4 @@
-"""Exact ray casting over indexed outlines."""
+"""Exact ray casting for a sensor that looks straight at the shape."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ import numpy as np
 from tempo_env.compiled import inline
 from tempo_env.compiled.simd.branches import patched
 from tempo_env.compiled.simd.lanes import cast, where
-from tempo_env.dynamics.world import World
 from tempo_env.geometry.outline import NOTHING, TOLERANCE, height_at
+from tempo_env.geometry.scene import Scene
 
 _height = inline(height_at)
 
@@ -16,16 +16,17 @@ _ONE = np.uint64(1)  # unsigned indices spare numba its test for negative ones
 
 
 @inline
-def height_of(world: World, piece: Any, offset: Any) -> Any:
-    return _height(piece.height, piece.slope, offset, world.rules[0].circular)
+def height_of(scene: Scene, piece: Any, offset: Any) -> Any:
+    """A piece's height, or an object's radius, at `offset` laps past the piece's start."""
+    return _height(piece.height, piece.slope, offset, scene.rules[0].circular)
 
 
 @inline
-def _search(world: World, shape: Any, bucket: Any, low: Any, ahead: float) -> Any:
-    high = np.uint64(world.shapes[shape].first_piece) + np.uint64(world.buckets[bucket + _ONE])
+def _search(scene: Scene, shape: Any, bucket: Any, low: Any, ahead: float) -> Any:
+    high = np.uint64(scene.shapes[shape].first_piece) + np.uint64(scene.buckets[bucket + _ONE])
     while low < high:
         middle = (low + high + _ONE) >> _ONE
-        if world.pieces[middle].start <= ahead:
+        if scene.pieces[middle].start <= ahead:
             low = middle
         else:
             high = middle - _ONE
@@ -33,32 +34,32 @@ def _search(world: World, shape: Any, bucket: Any, low: Any, ahead: float) -> An
 
 
 @inline
-def locate(world: World, shape: Any, lap: Any) -> tuple[Any, Any]:
+def locate(scene: Scene, shape: Any, lap: Any) -> tuple[Any, Any]:
     """The top piece at `lap`, a fraction from 0 to 1, and how far past its start that is."""
     ahead = lap + TOLERANCE
     ahead = where(ahead >= 1, ahead - 1, ahead)
-    entry = world.shapes[shape]
+    entry = scene.shapes[shape]
     bucket = entry.first_bucket + cast(cast(ahead * entry.buckets, np.int32), np.uint32)
-    low = entry.first_piece + world.buckets[bucket]
-    beyond = world.pieces[low + _ONE].start <= ahead
-    low = patched(low, beyond, _search, (world, shape, bucket, low, ahead))
-    return low, max(ahead - TOLERANCE - world.pieces[low].start, 0.0)
+    low = entry.first_piece + scene.buckets[bucket]
+    beyond = scene.pieces[low + _ONE].start <= ahead
+    low = patched(low, beyond, _search, (scene, shape, bucket, low, ahead))
+    return low, max(ahead - TOLERANCE - scene.pieces[low].start, 0.0)
 
 
 @inline
-def clearance(world: World, index: Any, offset: Any, distance: Any, stretch: Any) -> Any:
+def clearance(scene: Scene, index: Any, offset: Any, distance: Any, stretch: Any) -> Any:
     """How far `distance` is above a piece that is enlarged by `stretch`."""
-    return distance - stretch * height_of(world, world.pieces[index], offset)
+    return distance - stretch * height_of(scene, scene.pieces[index], offset)
 
 
 @inline
 def _descend_within(
-    world: World, index: Any, offset: float, distance: float, stretch: float
+    scene: Scene, index: Any, offset: float, distance: float, stretch: float
 ) -> float:
     inside = True
-    while world.pieces[index].below:
-        index += world.pieces[index].below
-        gap = clearance(world, index, offset, distance, stretch)
+    while scene.pieces[index].below:
+        index += scene.pieces[index].below
+        gap = clearance(scene, index, offset, distance, stretch)
         if gap >= 0:
             return 0.0 if inside else float(gap)
         inside = not inside
@@ -66,10 +67,10 @@ def _descend_within(
 
 
 @inline
-def descend(world: World, index: Any, offset: Any, distance: Any, stretch: Any) -> Any:
+def descend(scene: Scene, index: Any, offset: Any, distance: Any, stretch: Any) -> Any:
     """How far a ray goes from `distance` straight down a slab that is enlarged by `stretch`.
 
     It is 0 on or inside the shape, and vast if the ray meets nothing.
     """
-    gap = clearance(world, index, offset, distance, stretch)
-    return patched(gap, gap < 0, _descend_within, (world, index, offset, distance, stretch))
+    gap = clearance(scene, index, offset, distance, stretch)
+    return patched(gap, gap < 0, _descend_within, (scene, index, offset, distance, stretch))

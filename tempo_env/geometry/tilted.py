@@ -8,11 +8,10 @@ from tempo_env.compiled import inline, subroutine
 from tempo_env.compiled.simd.branches import any_of, patched
 from tempo_env.compiled.simd.lanes import least, where
 from tempo_env.compiled.simd.memory import take
-from tempo_env.dynamics.world import World
 from tempo_env.geometry.outline import NOTHING
+from tempo_env.geometry.scene import Scene
 from tempo_env.geometry.segments import RUN, SLACK
 from tempo_env.geometry.straight import clearance, descend, locate
-from tempo_env.tasks.controls import ANGLE_GAIN, DISTANCE_GAIN
 
 
 @inline
@@ -41,10 +40,11 @@ def _meet_run(runs: Any, index: Any, x: float, y: float, dx: float, dy: float) -
 
 
 @subroutine
-def _meet_tree(world: World, entry: Any, x: float, y: float, dx: float, dy: float) -> Any:
+def _meet_tree(scene: Scene, entry: Any, x: float, y: float, dx: float, dy: float) -> Any:
+    """Walk a shape's tree of boxes depth first. Node n has the children 2n and 2n + 1."""
     nearest, node, runs = -NOTHING, 1, entry.runs
     while node > 0:
-        box = world.extras.boxes[2 * entry.first_run + node]
+        box = scene.trees.boxes[2 * entry.first_run + node]
         wide, tall = (box[2] - box[0]) / 2 + SLACK, (box[3] - box[1]) / 2 + SLACK
         to_x, to_y = (box[0] + box[2]) / 2 - x, (box[1] + box[3]) / 2 - y
         ahead, depth = to_x * dx + to_y * dy, wide * abs(dx) + tall * abs(dy)
@@ -54,7 +54,7 @@ def _meet_tree(world: World, entry: Any, x: float, y: float, dx: float, dy: floa
                 node *= 2
                 continue
             run = entry.first_run + node - runs
-            nearest = min(nearest, _meet_run(world.extras.runs, run, x, y, dx, dy))
+            nearest = min(nearest, _meet_run(scene.trees.runs, run, x, y, dx, dy))
         while node & 1:
             node >>= 1
         node += node > 0
@@ -62,60 +62,73 @@ def _meet_tree(world: World, entry: Any, x: float, y: float, dx: float, dy: floa
 
 
 @inline
-def _meet(world: World, shape: Any, x: float, y: float, dx: float, dy: float) -> Any:
-    entry = world.extras.trees[shape]
+def _meet(scene: Scene, shape: Any, x: float, y: float, dx: float, dy: float) -> Any:
+    entry = scene.trees.shapes[shape]
     if entry.runs == 1:
-        return _meet_run(world.extras.runs, entry.first_run, x, y, dx, dy)
-    return _meet_tree(world, entry, x, y, dx, dy)
+        return _meet_run(scene.trees.runs, entry.first_run, x, y, dx, dy)
+    return _meet_tree(scene, entry, x, y, dx, dy)
 
 
 @inline
-def _cast(world: World, wanted: Any, shape: Any, lap: Any, height: Any, turns: Any) -> Any:
+def _cast(scene: Scene, wanted: Any, shape: Any, lap: Any, height: Any, turns: Any) -> Any:
     """How far a tilted ray goes, in the shape's own units, where that is `wanted`."""
-    entry, (down, forward) = world.extras.trees[shape], direction(turns)
-    if world.rules[0].circular:
+    entry, (down, forward) = scene.trees.shapes[shape], direction(turns)
+    if scene.rules[0].circular:
         cosine, sine = direction(lap - 0.5)  # towards the centre
         dx, dy = down * cosine + forward * sine, down * sine - forward * cosine
         near = wanted & (height * abs(forward) <= entry.top + SLACK)
         x, y = -height * cosine, -height * sine
-        return patched(-NOTHING, near, _meet, (world, shape, x, y, dx, dy))
-    # Once it is below the highest point, the ray meets the wall within a lap.
-    length, skipped = entry.length, max(height - entry.top, 0.0) / down
+        return patched(-NOTHING, near, _meet, (scene, shape, x, y, dx, dy))
+    # Skip ahead until the ray is below the highest point. It then meets the wall in this lap or the
+    # next, unless it rises or is level, and passes over all of it.
+    is_above = height > entry.top
+    escapes = is_above & (down <= 0)
+    skipped = where(is_above & ~escapes, (height - entry.top) / down, 0.0)
+    length = entry.length
     x, y = lap * length + skipped * forward, min(height, entry.top)
     x -= np.floor(x / length) * length
-    rest = patched(0.0, wanted, _meet, (world, shape, x, y, forward, -down))
+    rest = patched(0.0, wanted & ~escapes, _meet, (scene, shape, x, y, forward, -down))
     x -= where(forward < 0, -length, length)
-    return skipped + patched(rest, rest >= -NOTHING, _meet, (world, shape, x, y, forward, -down))
+    rest = patched(rest, rest >= -NOTHING, _meet, (scene, shape, x, y, forward, -down))
+    return where(escapes, -NOTHING, skipped + rest)
 
 
 @inline
-def _headroom(world: World, index: Any, offset: float, distance: float, stretch: float) -> Any:
+def _headroom(scene: Scene, index: Any, offset: float, distance: float, stretch: float) -> Any:
+    """How far a sensor under an overhang can rise before it touches."""
     room = -NOTHING
     while True:
-        gap = clearance(world, index, offset, distance, stretch)
+        gap = clearance(scene, index, offset, distance, stretch)
         if gap >= 0:
             return room
-        if world.pieces[index].below == 0:
+        if scene.pieces[index].below == 0:
             return -gap
-        room, index = -gap, index + world.pieces[index].below
+        room, index = -gap, index + scene.pieces[index].below
 
 
 @inline
-def aim(
-    world: World, shape: Any, lap: Any, distance: Any, stretch: Any, angle: Any, away: Any
-) -> tuple[Any, Any]:
-    """The sensor's distance from the base or centre, and its ray's length, under two controls.
+def leave_path(
+    scene: Scene, shape: Any, lap: Any, distance: Any, stretch: Any, shift: Any
+) -> tuple[Any, Any, Any]:
+    """Move a sensor `shift` straight away from the shape. It stops where it touches.
 
-    It leaves the path straight towards or away from the shape, and stops where it touches.
+    Returns its pose: its distance from the base or centre, the length of a straight ray from
+    there, and the distance that a tilted ray starts from.
     """
-    piece, offset = locate(world, shape, lap)
-    slab = world, piece, offset, distance, stretch
+    piece, offset = locate(scene, shape, lap)
+    slab = scene, piece, offset, distance, stretch
     gap, room = descend(*slab), patched(-NOTHING, clearance(*slab) < 0, _headroom, slab)
-    shift = where(gap == 0, 0.0, min(max(distance * DISTANCE_GAIN * away, -gap), room))
-    length = gap + shift
-    tilted = (angle != 0) & (length != 0)
-    if any_of(tilted):
-        height = (distance + min(shift, room - 1e3 * SLACK)) / stretch  # off a ceiling's own edge
-        slant = _cast(world, tilted, shape, lap, height, angle * ANGLE_GAIN)
-        length = where(tilted, stretch * slant, length)
-    return distance + shift, length
+    shift = where(gap == 0, 0.0, min(max(shift, -gap), room))
+    off_the_ceiling = min(shift, room - 1e3 * SLACK)  # or the ray would meet the ceiling's own edge
+    return distance + shift, gap + shift, distance + off_the_ceiling
+
+
+@inline
+def ray_length(scene: Scene, shape: Any, lap: Any, stretch: Any, pose: Any, turns: Any) -> Any:
+    """The length of a ray from a pose that `leave_path` gave, tilted forward by `turns`."""
+    _, length, start = pose
+    is_tilted = (turns != 0) & (length != 0)
+    if any_of(is_tilted):
+        slant = _cast(scene, is_tilted, shape, lap, start / stretch, turns)
+        length = where(is_tilted, stretch * slant, length)
+    return length

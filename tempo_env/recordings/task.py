@@ -1,4 +1,4 @@
-"""Recordings as a task: each series is a wall, with one step for each sample."""
+"""Recordings as a task: their splits, their scaling, and what a model must remember of them."""
 
 import copy
 import hashlib
@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tempo_env.dynamics.world import SENSOR_RANGE
-from tempo_env.geometry.shapes import Shape, Wall
 from tempo_env.recordings.first_column import Expected
 from tempo_env.recordings.series import Recordings
 from tempo_env.recordings.spikes import Limits
-from tempo_env.tasks.conditions import Conditions, for_fit
-from tempo_env.tasks.task import MAX_PADDING, Task
+from tempo_env.tasks.base import MAX_PADDING, BaseTask
+from tempo_env.tasks.conditions import SENSOR_RANGE, Conditions, for_fit
+from tempo_env.tasks.controls import ANGLE
 from tempo_env.util.checks import check_choice
 
 AS_RECORDED = {"steps": None, "phase": 0, "sensor_noise": 0, "translation_noise": 0}
@@ -39,6 +38,11 @@ class Units(NamedTuple):
         return 0.25 + (values[latest] - self.low) / self.per_reading
 
 
+def scaling_in(record: dict[str, Any]) -> tuple[Units, Limits]:
+    """How series became readings, by a `data_record`. That of model format 1 has no limits."""
+    return Units(**record["units"]), Limits(**record.get("limits", {}))
+
+
 class Corpus(NamedTuple):
     """All that a recorded task is made from."""
 
@@ -51,7 +55,7 @@ class Corpus(NamedTuple):
     augment: bool
 
 
-class RecordedTask(Task):
+class RecordedTask(BaseTask):
     """Three sets of series, one for each split. `load_recordings` makes it.
 
     Training draws series at random, under the augmentation. Validation and test take each once, as
@@ -62,8 +66,6 @@ class RecordedTask(Task):
         holds_out: False if no class has a series to spare. Validation then replays the training
             series, so its scores say how well a model fits them and not how well it generalises.
     """
-
-    recorded = True
 
     def __init__(self, data: Corpus, fold: int = 0, *, swapped: bool = False) -> None:
         self._data, self._label_names, self.units = data, tuple(data.label_names), data.units
@@ -84,7 +86,7 @@ class RecordedTask(Task):
         self.parts = {
             s: p.part(self._numbers[s].argsort(kind="stable").tolist()) for s, p in parts.items()
         }
-        self._derived: dict[str, dict[str, Any]] = {split: {} for split in parts}
+        self._caches: dict[str, dict[str, Any]] = {split: {} for split in parts}
         self._given: dict[str, Any] = {}
         self._fold, self._siblings = (
             fold,
@@ -96,7 +98,7 @@ class RecordedTask(Task):
     def of_new_series(
         cls, recordings: Recordings, label_names: list[str], units: Units, limits: Limits
     ) -> Self:
-        """A task whose test shapes are these series, in order. Their labels mean nothing."""
+        """A task whose test items are these series, in order. Their labels mean nothing."""
         series = replace(recordings, labels=label_names[:1] * len(recordings))
         never_held = np.full(len(series), -1)
         return cls(Corpus(series, never_held, series, label_names, units, limits, augment=False))
@@ -116,16 +118,12 @@ class RecordedTask(Task):
         fold = seed % (1 + max(0, self._data.folds.max()))
         return self._sibling(fold, False, self.units, self.limits)
 
-    def in_units(self, units: Units, limits: Limits) -> "RecordedTask":
-        """The same series in another scaling, such as the one that a model was trained in."""
-        return self._sibling(self._fold, False, units, limits)
-
     def swapped(self) -> "RecordedTask":
         """The task whose training series are this one's validation series, and the reverse."""
         return self._sibling(self._fold, True, self.units, self.limits)
 
     def _show(self, split: str, usual: Mapping[str, Any]) -> None:
-        self._split, self.derived, self.replayed = split, self._derived[split], split != "train"
+        self._split, self.cache = split, self._caches[split]
         self._conditions = Conditions().updated(AS_RECORDED).updated(usual).updated(self._given)
 
     def for_split(self, split: str) -> "RecordedTask":
@@ -140,9 +138,26 @@ class RecordedTask(Task):
         changed._given = self._given | copy.deepcopy(for_fit(conditions))
         return changed
 
+    def _check_conditions(self) -> None:
+        conditions = self._conditions
+        tilts = "angle" in conditions.controls or conditions.fixed_controls[ANGLE]
+        for name, is_given in (
+            ("size", conditions.size is not None),
+            ("sensors", conditions.sensors is not None),
+            ("the angle control", tilts),
+        ):
+            if is_given:
+                raise ValueError(f"{name} applies only to shapes, and this task has recordings")
+
     @property
-    def circular(self) -> bool:
-        return False
+    def n_episodes(self) -> int | None:
+        """Training draws series at random. Validation and test take each once."""
+        return None if self._split == "train" else len(self.parts[self._split])
+
+    @property
+    def held_out_share(self) -> float:
+        """The share of the training file that is this seed's validation split."""
+        return len(self.parts["validation"]) / len(self._data.learnt) if self.holds_out else 0.0
 
     @property
     def labels(self) -> tuple[int, ...]:
@@ -150,64 +165,80 @@ class RecordedTask(Task):
 
     @property
     def laps(self) -> tuple[int, ...]:
-        if "laps" not in self.derived:  # the test series must not shape the training
+        if "laps" not in self.cache:  # the test series must not shape the training
             series = (self._data.tested if self._split == "test" else self._data.learnt).series
-            self.derived["laps"] = tuple(set(map(len, series)))
-        return self.conditions.steps or tuple(self.derived["laps"])
+            self.cache["laps"] = tuple(set(map(len, series)))
+        return self.conditions.steps or tuple(self.cache["laps"])
 
     @property
     def usual_length(self) -> int:
         if self.conditions.steps or self.conditions.budget:
             return self.longest
-        if "mean length" not in self.derived:
+        if "mean length" not in self.cache:
             lengths = np.array([len(series) for series in self.parts[self._split].series])
             _, classes, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
             as_drawn = np.average(lengths, weights=1 / counts[classes])  # classes are drawn evenly
-            self.derived["mean length"] = lengths.mean() if self.replayed else as_drawn
-        allowed = int(MAX_PADDING * self.derived["mean length"]) * self.conditions.presentations
+            self.cache["mean length"] = lengths.mean() if self.n_episodes else as_drawn
+        allowed = int(MAX_PADDING * self.cache["mean length"]) * self.conditions.presentations
         return min(self.longest, allowed)
 
-    @property
-    def shapes(self) -> tuple[Shape, ...]:
-        if "shapes" not in self.derived:
-            self.derived["shapes"] = tuple(map(self._wall, self.parts[self._split].series))
-        return self.derived["shapes"]
+    def values(self, item: int) -> np.ndarray:
+        """A series of this split in the user's units, NaN where it is missing or faulty."""
+        return self.limits.cleaned(self.parts[self._split].series[item])
 
-    def _wall(self, values: np.ndarray) -> Wall:
-        values = self.limits.cleaned(values)
-        heights = SENSOR_RANGE * (1 - self.units.readings(values).clip(0, 1))
-        wall = Wall(np.column_stack([np.arange(len(values) + 1), np.append(heights, heights[-1])]))
-        wall.samples, wall.missing = len(values), np.isnan(values)
-        wall.missing[wall.missing.argmin()] = True  # the first value has been read before it is due
-        return wall
+    def profile(self, item: int) -> np.ndarray:
+        """A series as heights under the sensor's path, with one unit of x for each sample."""
+        heights = SENSOR_RANGE * (1 - self.units.readings(self.values(item)).clip(0, 1))
+        return np.column_stack([np.arange(len(heights) + 1), np.append(heights, heights[-1])])
 
     @property
     def digest(self) -> str:
-        derived = self._derived["train"]
-        if "digest" not in derived:
+        cache = self._caches["train"]
+        if "digest" not in cache:
             learnt, folds, tested, _, units, _, augment = self._data
             content = [(part.labels, part.fingerprints) for part in (learnt, tested)]
             described = repr((content, folds.tolist(), units, augment and AUGMENTATION))
             if faults := self._count_faults():  # they are not scored, so they change the test
                 described += f" less {faults} faults"
-            derived["digest"] = hashlib.sha256(described.encode()).hexdigest()[:16]
+            cache["digest"] = hashlib.sha256(described.encode()).hexdigest()[:16]
         given = sorted(set(self._given) & set(AUGMENTATION))  # these switch an augmentation off
-        return "+".join([derived["digest"], *given])
+        return "+".join([cache["digest"], *given])
 
     def marks(self, *splits: str) -> list[str]:
         """A fingerprint of each series in these splits."""
         return [mark.hex() for split in splits for mark in self.parts[split].fingerprints]
 
-    def expected(self) -> Expected:
-        """What the training file says about how to read files of new series."""
-        return Expected.after(self._data.learnt, self.label_names)
+    def data_record(self) -> dict[str, Any]:
+        """The scaling, how to read files of new series, and a fingerprint of each series."""
+        expected = Expected.after(self._data.learnt, self.label_names)
+        return {
+            "units": self.units._asdict(),
+            "limits": self.limits._asdict(),
+            "layout": {"length": expected.length, "starts_like_label": expected.starts_like_label},
+            "series": self.marks("train", "validation"),
+        }
+
+    def as_trained(self, record: dict[str, Any], seed: int) -> "RecordedTask":
+        """These series in the scaling of the training, with the validation series of its seed."""
+        if "units" not in record:
+            return self
+        return self._sibling(self._fold, False, *scaling_in(record)).for_seed(seed)
+
+    def check_unseen(self, record: dict[str, Any]) -> None:
+        """A series that is in this task's own training file too is counted in `facts` instead."""
+        others = {*record.get("series", ())} - {*self.marks("train", "validation")}
+        if count := sum(mark in others for mark in self.marks("test")):
+            raise ValueError(
+                f"{count} of this task's test series were in this model's training data; give "
+                "the test file and the seed that it was trained with, or new test series"
+            )
 
     def facts(self) -> dict[str, int]:
         """Counts that a reader of the results should know."""
-        derived = self._derived["test"]
-        if "facts" not in derived:  # every row of the results asks for them
-            derived["facts"] = self._count()
-        return dict(derived["facts"])
+        cache = self._caches["test"]
+        if "facts" not in cache:  # every row of the results asks for them
+            cache["facts"] = self._count()
+        return dict(cache["facts"])
 
     def _count(self) -> dict[str, int]:
         learnt = set(self.marks("train", "validation"))

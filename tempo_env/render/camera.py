@@ -1,32 +1,42 @@
 """What an env remembers in order to be drawn."""
 
+import copy
 from collections import deque
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tempo_env.compiled import kernel
 from tempo_env.dynamics.automaton import AUTOMATON
-from tempo_env.dynamics.step import ray
-from tempo_env.dynamics.world import World, pack
-from tempo_env.tasks.controls import ANGLE_GAIN
-from tempo_env.tasks.task import Task
+from tempo_env.dynamics.step import Dynamics, tilt_of
+from tempo_env.dynamics.world import World
+from tempo_env.episodes.sources import pack_task
+from tempo_env.render.footage import Footage
+from tempo_env.tasks.base import BaseTask
 
 REMEMBERED = 256  # steps
 
 
-@kernel
-def _poses(world: World, automata: Any, poses: Any) -> None:
-    """Each automaton's distance, its ray's length, and the ray's tilt in turns."""
-    for i in range(len(automata)):
-        poses[i, 0], poses[i, 1] = ray(world, automata[i])
-        poses[i, 2] = automata[i].angle * ANGLE_GAIN
+@cache
+def _ray_kernel(dynamics: Dynamics) -> Any:
+    _, place, cast, _ = dynamics
+
+    def find_rays(world: World, automata: Any, heights: Any, lengths: Any, tilts: Any) -> None:
+        for i in range(len(automata)):
+            pose = place(world, automata[i])
+            heights[i] = pose[0]
+            for channel in range(len(lengths) if i == len(automata) - 1 else 0):
+                lengths[channel] = cast(world, automata[i], pose, channel)
+                tilts[channel] = tilt_of(world, automata[i], channel)
+
+    return kernel(find_rays)
 
 
 class Camera:
     """Keeps the latest steps of some envs. With `fps`, it shows env 0 in a window as it goes."""
 
-    def __init__(self, task: Task, fps: int | None) -> None:
+    def __init__(self, task: BaseTask, fps: int | None) -> None:
         self._task, self._fps = task, fps
         self._steps: deque[tuple[bytes, np.ndarray, Any, Any]] = deque(maxlen=REMEMBERED)
         self._window: Any = None
@@ -37,15 +47,16 @@ class Camera:
         """Note a step; or, without actions, a reset of the envs in `only`."""
         if actions is None and (only is None or only.all()):
             self._steps.clear()
-        copies = (None if part is None else part.copy() for part in (actions, only))
-        self._steps.append((automata.tobytes(), observations[:, 0].copy(), *copies))  # type: ignore[arg-type]
+        readings = observations[:, self._task.layout.readings].copy()
+        self._steps.append((automata.tobytes(), readings, copy.copy(actions), copy.copy(only)))
         if self._fps:
             self.render(0)
 
     def render(self, env: int) -> np.ndarray | None:
+        """One env's frame; or None, after showing it in the window."""
         from tempo_env.render.picture import draw
 
-        frame = draw(self._task, *self._episode(env))
+        frame = draw(self._task, self._episode(env))
         if not self._fps:
             return frame
         if self._window is None:
@@ -55,8 +66,8 @@ class Camera:
         self._window.show(frame)
         return None
 
-    def _episode(self, env: int) -> tuple[np.ndarray, ...]:
-        """One env's automaton, pose and reading at each step of its episode, and its actions."""
+    def _episode(self, env: int) -> Footage:
+        """What is remembered of one env's current episode."""
         if not self._steps:
             raise ValueError("call reset() before render()")
         states, readings, actions, size = [], [], [], AUTOMATON.itemsize
@@ -70,11 +81,13 @@ class Camera:
         starts = np.flatnonzero((track["presentation"] == 0) & (track["left"] == track["length"]))
         first = starts.max(initial=0)
         track, taken = track[first:], np.array(actions[first:])
-        poses = np.empty((len(track), 3))
-        _poses(pack(self._task, steered=True), track, poses)
-        return track, poses, np.array(readings[first:]), taken[1:]
+        world, dynamics = pack_task(self._task)
+        heights, (lengths, tilts) = np.empty(len(track)), np.empty((2, self._task.layout.channels))
+        _ray_kernel(dynamics)(world, track, heights, lengths, tilts)
+        return Footage(track, heights, lengths, tilts, np.array(readings[first:]), taken[1:])
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         if self._window is not None:
             self._window.close()
             self._window = None

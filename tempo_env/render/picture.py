@@ -1,25 +1,24 @@
-"""One frame: the shape, the automaton and its ray, over a strip of readings and answers."""
+"""One frame: the shape, the automaton and its rays, over a strip of readings and answers."""
 
 import numpy as np
 
 from tempo_env.render.canvas import AUTOMATON, CATEGORIES, FAINT, INK, RAY, SHAPE, Canvas
-from tempo_env.tasks.task import Task
+from tempo_env.render.footage import Footage
+from tempo_env.tasks.base import BaseTask
 
 WIDTH, HEIGHT, MARGIN = 640, 480, 24
 SCENE, READINGS, SCORES = (30, 266), (298, 378), (410, 470)  # the top and bottom of each part
 MOST_POINTS = 4000
 
 
-def draw(
-    task: Task, track: np.ndarray, poses: np.ndarray, readings: np.ndarray, actions: np.ndarray
-) -> np.ndarray:
-    """An RGB frame, from the episode's automata, poses, readings and actions."""
-    canvas, now = Canvas(WIDTH, HEIGHT), track[-1]
-    here = track["presentation"] == now["presentation"]
-    _scene(canvas, task, track[here], poses[here])
+def draw(task: BaseTask, footage: Footage) -> np.ndarray:
+    """An RGB frame of the footage's latest moment."""
+    canvas, now = Canvas(WIDTH, HEIGHT), footage.track[-1]
+    readings, actions = footage.readings, footage.actions
+    _scene(canvas, task, footage)
     canvas.erase_below(SCENE[1] + 4)  # a ray that meets nothing ends here
     label, room = int(now["label"]), len(readings) + min(now["left"], 256 - len(readings))
-    colours = _colours(actions[:, 1 : 1 + task.n_categories], label)
+    colours = _colours(actions[:, task.layout.scores], label)
     _strip(canvas, task, readings, actions, room, colours)
     used = canvas.text(MARGIN + 6j, task.label_names[label], colours[label])
     if now["left"]:
@@ -28,17 +27,19 @@ def draw(
     return canvas.pixels
 
 
-def _scene(canvas: Canvas, task: Task, track: np.ndarray, poses: np.ndarray) -> None:
-    now, (heights, lengths, tilts) = track[-1], poses.T
-    points = task.shapes[now["shape"]].points
+def _scene(canvas: Canvas, task: BaseTask, footage: Footage) -> None:
+    now = footage.track[-1]
+    is_this_lap = footage.track["presentation"] == now["presentation"]
+    track, heights = footage.track[is_this_lap], footage.heights[is_this_lap]
+    points = task.profile(now["shape"])
     outline = points[:: 1 + len(points) // MOST_POINTS] @ [1, 1j] * now["stretch"]
-    laps, tilt = track["position"] * track["step_length"], np.exp(2j * np.pi * tilts[-1])
+    laps, tilts = track["position"] * track["step_length"], np.exp(2j * np.pi * footage.ray_tilts)
     reach = now["distance"] * (1.8 if "distance" in task.conditions.controls else 1)
-    reach, length = max(reach, heights.max()), min(lengths[-1], 1 / now["gain"])
+    reach, lengths = max(reach, heights.max()), np.minimum(footage.ray_lengths, 1 / now["gain"])
     if task.circular:
         around = np.exp(2j * np.pi * np.linspace(0, 1, 129))
         path, visited = now["distance"] * around, heights * np.exp(2j * np.pi * laps)
-        end = visited[-1] - length * np.exp(2j * np.pi * laps[-1]) / tilt
+        ends = visited[-1] - lengths * np.exp(2j * np.pi * laps[-1]) / tilts
         corner = max(reach, np.abs(outline).max()) * (1 + 1j) * 1.03
         half = (SCENE[1] - SCENE[0]) / 2
         low, high, left, right = -corner, corner, WIDTH / 2 - half, WIDTH / 2 + half
@@ -47,7 +48,7 @@ def _scene(canvas: Canvas, task: Task, track: np.ndarray, poses: np.ndarray) -> 
         start, span = points[0, 0], points[-1, 0] - points[0, 0]
         path = start + np.array([0, span]) + 1j * now["distance"]
         visited = start + span * laps + 1j * heights
-        end = visited[-1] - 1j * length * tilt
+        ends = visited[-1] - 1j * lengths * tilts
         floor, top = min(outline.imag.min(), 0), max(reach, outline.imag.max())
         floor -= 0.08 * (top - floor)
         low, high = complex(start, floor), complex(start + span, top + 0.03 * (top - floor))
@@ -69,14 +70,15 @@ def _scene(canvas: Canvas, task: Task, track: np.ndarray, poses: np.ndarray) -> 
     for stretch in np.split(placed(visited), wrapped) if task.conditions.controls else []:
         canvas.line(stretch, AUTOMATON)
     canvas.dots(placed(visited), AUTOMATON, 1.8)
-    canvas.line(placed(np.array([visited[-1], end])), RAY, 2)
-    canvas.dots(placed(end), RAY, 3)
+    for end in ends:
+        canvas.line(placed(np.array([visited[-1], end])), RAY, 2 if len(ends) < 8 else 1)
+    canvas.dots(placed(ends), RAY, 3)
     canvas.dots(placed(visited[-1]), AUTOMATON, 6)
 
 
 def _strip(
     canvas: Canvas,
-    task: Task,
+    task: BaseTask,
     readings: np.ndarray,
     actions: np.ndarray,
     room: int,
@@ -89,13 +91,15 @@ def _strip(
 
     for band in (READINGS, SCORES):
         canvas.line(_box(band), FAINT)
-    canvas.line(x + heights(readings, READINGS), INK)
-    canvas.dots(x + heights(readings, READINGS), INK, 1.5)
-    canvas.dots(x[1:] + heights(actions[:, 0], READINGS), RAY, 2)
+    dot = 2 if task.layout.channels == 1 else 1.5
+    for seen, predicted in zip(readings.T, actions[:, task.layout.predictions].T, strict=True):
+        canvas.line(x + heights(seen, READINGS), INK)
+        canvas.dots(x + heights(seen, READINGS), INK, dot - 0.5)
+        canvas.dots(x[1:] + heights(predicted, READINGS), RAY, dot)
     at = complex(MARGIN, READINGS[0] - 18)
     canvas.text(at + 12 + canvas.text(at, "reading"), "prediction", RAY)
 
-    scores = actions[:, 1 : 1 + task.n_categories].astype(np.float64)
+    scores = actions[:, task.layout.scores].astype(np.float64)
     low, high = scores.min(initial=0), scores.max(initial=1)  # logits are drawn to fit
     at = complex(MARGIN, SCORES[0] - 18)
     at += canvas.text(at, "scores:") + 12

@@ -2,20 +2,22 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tempo_env.compiled import kernel
-from tempo_env.episodes.stream import Batch
-from tempo_env.scoring.rewards import all_finite, category_of, squared_error
-from tempo_env.tasks.task import Task
+from tempo_env.compiled import inline, kernel
+from tempo_env.episodes.batch import NO_LABEL, Batch
+from tempo_env.scoring.rewards import all_finite, category_of, prediction_error
+from tempo_env.tasks.base import BaseTask
+from tempo_env.tasks.layout import Layout
 
 SETTLED = 4  # right answers in a row that count as having recovered from a switch
 
+# An episode's sums. Of its `actions`, `steps` had a label and `targets` a next reading to predict.
 EPISODE = np.dtype(
     [(name, "f8") for name in ("error", "copy_error", "copy_right")]
-    + [(name, "i8") for name in ("steps", "targets", "right", "finals", "finals_right")]
+    + [(name, "i8") for name in ("actions", "steps", "targets", "right", "finals", "finals_right")]
     + [("switches", "i8"), ("recovery", "i8")]
 )
 
@@ -26,7 +28,7 @@ _RATIOS = {
     "final_accuracy": ("finals_right", "finals"),
     "copy_mse": ("copy_error", "targets"),
     "copy_accuracy": ("copy_right", "steps"),
-    "steps_used": ("steps", "finals"),
+    "steps_used": ("actions", "finals"),
     "recovery_steps": ("recovery", "switches"),
 }
 
@@ -71,8 +73,8 @@ class Scores:
     """How an agent did.
 
     Attributes:
-        mse: Squared error of the predicted reading, pooled over all steps.
-        step_accuracy: Share of all steps with the right category.
+        mse: Squared error of the predicted reading, pooled over all steps and sensors.
+        step_accuracy: Share of right categories, over all steps at which an answer is due.
         final_accuracy: The same on each presentation's last step.
         balanced_accuracy: The mean over labels of `final_accuracy` on that label. A constant answer
             gets 1 / K for K labels, however rare some of them are.
@@ -100,92 +102,125 @@ class Scores:
     episodes: np.ndarray = field(repr=False, compare=False)
 
 
+class _Totals(NamedTuple):
+    """What `_count` adds to."""
+
+    episodes: Any  # EPISODE records
+    steps_by_label: Any  # (episodes, labels)
+    by_step: Any  # (steps seen, 2): right answers, and answers due
+    confusion: Any
+
+
+@inline
+def _count_answers(
+    layout: Layout, actions: Any, labels: Any, episode: int, totals: _Totals
+) -> tuple[int, int]:
+    """Add up one presentation's answers. Returns its last label, and the steps until it settled."""
+    sums, last_label, answer = totals.episodes[episode], NO_LABEL, 0
+    run, recovery = 0, -1
+    for seen in range(len(labels)):
+        label = labels[seen]
+        if label == NO_LABEL:
+            continue
+        last_label, answer = label, category_of(layout, actions[seen])
+        is_right = answer == label
+        sums.steps += 1
+        sums.right += is_right
+        totals.steps_by_label[episode, label] += 1
+        totals.by_step[seen, 0] += is_right
+        totals.by_step[seen, 1] += 1
+        run = run + 1 if is_right else 0
+        if recovery < 0 and run == SETTLED:
+            recovery = seen + 1 - run
+    if last_label != NO_LABEL:
+        sums.finals += 1
+        sums.finals_right += answer == last_label
+        totals.confusion[last_label, answer] += 1
+    return last_label, len(labels) - run if recovery < 0 else recovery
+
+
 @kernel
 def _count(
+    layout: Layout,
+    totals: _Totals,
     actions: Any,
-    readings: Any,
+    signal: Any,
     targets: Any,
+    labels: Any,
     draws: Any,
-    episodes: Any,
-    by_step: Any,
-    confusion: Any,
 ) -> int:
     """Add up a batch. Returns the first episode with an action that is not finite, or −1."""
     for i in range(len(draws)):
-        sums, t = episodes[i], 0
-        for presentation in range(draws.shape[1]):
-            label, steps = draws[i, presentation].label, draws[i, presentation].length
-            if steps == 0:  # an answer ended the episode before it
-                break
-            run, recovery, answer = 0, -1, 0
-            for seen in range(steps):
-                if not all_finite(actions[i, t]):
-                    return i
-                if not np.isnan(targets[i, t]):
-                    sums.error += squared_error(actions[i, t, 0], targets[i, t])
-                    sums.copy_error += squared_error(readings[i, t], targets[i, t])
+        sums, before = totals.episodes[i], NO_LABEL
+        for draw in draws[i]:
+            start, end = sums.actions, sums.actions + draw.length
+            if not all_finite(actions[i, start:end]):
+                return i
+            for t in range(start, end):
+                if not np.isnan(targets[i, t, 0]):
+                    sums.error += prediction_error(layout, actions[i, t], targets[i, t])
+                    sums.copy_error += prediction_error(layout, signal[i, t], targets[i, t])
                     sums.targets += 1
-                answer = category_of(actions[i, t], len(confusion))
-                sums.right += answer == label
-                by_step[seen, 0] += answer == label
-                by_step[seen, 1] += 1
-                run = run + 1 if answer == label else 0
-                if recovery < 0 and (run == SETTLED or seen == steps - 1):
-                    recovery = seen + 1 - run
-                t += 1
-            sums.steps += steps
-            sums.finals += 1
-            sums.finals_right += answer == label
-            confusion[label, answer] += 1
-            if presentation > 0 and label != draws[i, presentation - 1].label:
+            label, recovery = _count_answers(
+                layout, actions[i, start:end], labels[i, start:end], i, totals
+            )
+            if NO_LABEL not in (before, label) and label != before:
                 sums.switches += 1
                 sums.recovery += recovery
+            sums.actions, before = end, label
     return -1
 
 
 class Tally:
-    """Collects scores batch by batch."""
+    """Collects the scores on a task's episodes, batch by batch."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: BaseTask) -> None:
+        self._layout = task.layout
         self._episodes: list[np.ndarray] = []
-        self._draws: list[np.ndarray] = []
+        self._steps_by_label: list[np.ndarray] = []
         self._by_step = np.zeros((task.longest // task.conditions.presentations, 2), np.int64)
         self._confusion = np.zeros((task.n_categories, task.n_categories), np.int64)
 
     def add(self, batch: Batch, actions: np.ndarray) -> "Tally":
-        """Score the (n, longest, 1 + K) `actions` given in the episodes of `batch`."""
-        expected = (*batch.labels.shape, 1 + len(self._confusion))
+        """Score the (n, longest, ·) `actions` given in the episodes of `batch`.
+
+        Raises:
+            NotFiniteError: If an action within an episode is not finite.
+        """
+        expected = (*batch.labels.shape, self._layout.output_size)
         if actions.shape[:2] != expected[:2] or actions.shape[2] < expected[2]:
             raise ValueError(f"actions must have shape {expected}, got {actions.shape}")
-        episodes = np.zeros(len(batch), EPISODE)
-        actions, readings, draws = map(np.ascontiguousarray, (actions, batch.readings, batch.draws))
-        arrays = actions, readings, batch.targets, draws
-        if (bad := _count(*arrays, episodes, self._by_step, self._confusion)) >= 0:
+        steps_by_label = np.zeros((len(batch), self._layout.categories), np.int32)
+        totals = _Totals(
+            np.zeros(len(batch), EPISODE), steps_by_label, self._by_step, self._confusion
+        )
+        arrays: Any = actions, batch.signal, batch.channel_targets, batch.labels, batch.draws
+        if (bad := _count(self._layout, totals, *map(np.ascontiguousarray, arrays))) >= 0:
             step = np.argmin(np.isfinite(actions[bad]).all(axis=1))
             episode = bad + sum(map(len, self._episodes))
             raise NotFiniteError(
                 f"the agent's action must be finite, but at step {step} of episode {episode} "
                 f"it was {actions[bad, step]}"
             )
-        self._episodes.append(episodes)
-        self._draws.append(draws)
+        self._episodes.append(totals.episodes)
+        self._steps_by_label.append(steps_by_label)
         return self
 
     def scores(self) -> Scores:
         """The scores over all the episodes that were added."""
         episodes = np.concatenate(self._episodes)
-        labels = np.concatenate([draws["label"] for draws in self._draws])
-        lengths = np.concatenate([draws["length"] for draws in self._draws])
-        steps_by_label = np.bincount(labels.ravel(), lengths.ravel(), len(self._confusion))
-        constant_answer = best_constant_answer(steps_by_label)
-        episodes["copy_right"] = (constant_answer[labels] * lengths).sum(axis=1)
-        right, seen = self._by_step[self._by_step[:, 1] > 0].T
+        steps_by_label = np.sum([counts.sum(axis=0) for counts in self._steps_by_label], axis=0)
+        answer = best_constant_answer(steps_by_label)
+        episodes["copy_right"] = np.concatenate(
+            [counts @ answer for counts in self._steps_by_label]
+        )
+        right, due = self._by_step[: np.flatnonzero(self._by_step[:, 1]).max() + 1].T
         # Where labels tie, the sum of `copy_right` is rounded, and this share is not.
         floor = {"copy_accuracy": float(steps_by_label.max() / steps_by_label.sum())}
         return Scores(
             **pooled(episodes) | floor,
             balanced_accuracy=balanced_accuracy(self._confusion),
-            accuracy_by_step=right / seen,
+            accuracy_by_step=right / np.where(due, due, np.nan),
             confusion=self._confusion.copy(),
             episodes=episodes,
         )

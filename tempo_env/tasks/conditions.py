@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from statistics import median_low
 from typing import Any
 
 import numpy as np
 
+from tempo_env.geometry.shapes import MAX_LENGTH
 from tempo_env.tasks.controls import ANSWER, CONTROLS
 from tempo_env.util.checks import check_choice, check_float, check_int
 
+SENSOR_RANGE = 2.5  # the distance that reads 1
 MAX_STEPS = 10_000_000
 MAX_PRESENTATIONS = 1_000_000
-MAX_LENGTH = 1e6
+MAX_SENSORS = 32
+MAX_ANGLE = 90  # degrees
 
 # `fit` already uses `presentations` for its budget, so the condition has a longer name too.
 PER_EPISODE = "presentations_per_episode"
@@ -35,6 +39,8 @@ class Conditions:
         budget: Actions in a presentation. None is its steps per lap.
         controls: Those that the action sets.
         fixed_controls: The values of the others, and of all when there is no action to set them.
+        sensors: Each ray's angle in degrees from straight at the shape, forward positive. None is
+            one straight ray, whose readings come without a channel axis.
     """
 
     steps: tuple[int, ...] | None = tuple(range(16, 129, 8))
@@ -48,7 +54,13 @@ class Conditions:
     budget: int | None = None
     controls: tuple[str, ...] = ()
     fixed_controls: tuple[float, ...] = (0.0,) * len(CONTROLS)
+    sensors: tuple[float, ...] | None = None
     fixes_controls: bool = field(default=False, compare=False)  # whether any was given, even as 0
+
+    @property
+    def angles(self) -> tuple[float, ...]:
+        """The angle of each sensor, in degrees."""
+        return self.sensors or (0.0,)
 
     def updated(self, changes: Mapping[str, Any]) -> "Conditions":
         """Return these conditions with `changes`, given as users write them."""
@@ -67,7 +79,7 @@ class Conditions:
         written = {}
         for name in NAMES:
             value = getattr(self, name)
-            if name == "controls":
+            if name in ("controls", "sensors") and value is not None:
                 value = list(value)
             elif name == "fixed_controls":
                 value = {control: v for control, v in zip(CONTROLS, value, strict=True) if v}
@@ -75,6 +87,24 @@ class Conditions:
                 value = value[0] if len(set(value)) == 1 else list(value)
             written[name] = value
         return written
+
+    def typical(self) -> "Conditions":
+        """These conditions with nothing left to chance, for one presentation.
+
+        There is no noise. The phase is the earliest, and a range or a choice is at its middle.
+        """
+        return self.updated(
+            {
+                "steps": median_low(self.steps) if self.steps else None,
+                "phase": self.phase[0] if self.phase else 0,
+                "scale": sum(self.scale) / 2,
+                "distance": sum(self.distance) / 2,
+                "size": sum(self.size) / 2 if self.size else None,
+                "sensor_noise": 0,
+                "translation_noise": 0,
+                "presentations": 1,
+            }
+        )
 
     def changes(self) -> dict[str, Any]:
         """The conditions that differ from the paper's, as users write them."""
@@ -93,7 +123,7 @@ def for_fit(conditions: Mapping[str, Any]) -> dict[str, Any]:
 def _parse(name: str, value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = value.tolist()
-    if name in ("steps", "phase", "size", "budget") and value is None:
+    if name in ("steps", "phase", "size", "budget", "sensors") and value is None:
         return None
     if name == "budget":
         return check_int(name, value, 1, MAX_STEPS)
@@ -101,6 +131,8 @@ def _parse(name: str, value: Any) -> Any:
         return _controls(value)
     if name == "fixed_controls":
         return _fixed_controls(value)
+    if name == "sensors":
+        return _sensors(value)
     if name == "steps":
         choices = value if isinstance(value, list | tuple | range) else [value]
         if not 0 < len(choices) <= MAX_STEPS:
@@ -133,6 +165,16 @@ def _fixed_controls(value: Any) -> tuple[float, ...]:
     for control in value:
         check_choice("each key of fixed_controls", control, CONTROLS[:ANSWER])
     return tuple(check_float(f"fixed_controls[{c!r}]", value.get(c, 0), -1, 1) for c in CONTROLS)
+
+
+def _sensors(value: Any) -> tuple[float, ...]:
+    if not isinstance(value, list | tuple | range) or not 1 <= len(value) <= MAX_SENSORS:
+        raise ValueError(
+            f"sensors must be a list of 1 to {MAX_SENSORS} angles in degrees, such as "
+            f"[-20, 0, 20], got {value!r:.80}"
+        )
+    angles = (check_float("each angle of sensors", a, -MAX_ANGLE, MAX_ANGLE) for a in value)
+    return tuple(angle + 0.0 for angle in angles)  # adding 0 turns −0 into 0
 
 
 def _range(name: str, value: Any, limit: float, *, above: bool) -> Range:

@@ -15,6 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 from tempo_env.geometry.shapes import Object, Wall
+from tempo_env.tasks.base import BaseTask
 from tempo_env.tasks.controls import CONTROLS
 from tempo_env.tasks.task import Task
 
@@ -29,16 +30,18 @@ class TaskInSpec:
     since a task can be large.
     """
 
-    def __init__(self, source: Task | Callable[..., Task], settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, source: BaseTask | Callable[..., BaseTask], settings: Mapping[str, Any]
+    ) -> None:
         self.source, self._settings = source, dict(settings)
 
     def _describe(self) -> dict[str, Any]:
-        task = self.source if isinstance(self.source, Task) else self.source(**self._settings)
+        task = self.source if isinstance(self.source, BaseTask) else self.source(**self._settings)
         conditions = task.conditions.as_json()
         if task.conditions.fixes_controls and not conditions["fixed_controls"]:
             conditions["fixed_controls"] = {CONTROLS[0]: 0.0}
         described = {"conditions": conditions, "settings": plain(self._settings)}
-        if type(task) is not Task or any(s.samples for s in task.shapes):
+        if type(task) is not Task:
             return described | {"digest": task.digest}
         shapes: dict[str, list[Any]] = {name: [] for name in task.label_names}
         for shape, label in zip(task.shapes, task.labels, strict=True):
@@ -66,7 +69,7 @@ def spec_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     source = arguments.get("task")
     if isinstance(source, TaskInSpec):
         source = source.source
-    if isinstance(source, Task):
+    if isinstance(source, BaseTask):
         written["task"] = TaskInSpec(source, {})
     elif callable(source):
         names = inspect.signature(source).parameters
@@ -121,7 +124,7 @@ def _registered_source(description: Mapping[str, Any]) -> Any:
 
 def _gives(source: Any, description: Mapping[str, Any]) -> bool:
     settings = description["settings"]
-    if isinstance(source, Task):
+    if isinstance(source, BaseTask):
         return source.digest == description["digest"] and (
             TaskInSpec(source, {}).description == description
         )
@@ -132,12 +135,12 @@ def _gives(source: Any, description: Mapping[str, Any]) -> bool:
     return TaskInSpec(source, settings).description == description
 
 
-def _built_with(task: Task, settings: Mapping[str, Any]) -> Task | Callable[..., Task]:
+def _built_with(task: BaseTask, settings: Mapping[str, Any]) -> BaseTask | Callable[..., BaseTask]:
     """A stand-in for the function that built `task`, which takes only the same settings."""
     if not settings:
         return task
 
-    def build(**given: Any) -> Task:
+    def build(**given: Any) -> BaseTask:
         for name, value in given.items():
             if not np.array_equal(value, settings[name]):
                 raise ValueError(

@@ -217,7 +217,7 @@ def test_a_task_file_takes_points_inline_or_from_csv(tmp_path):
     (tmp_path / "t.toml").write_text(text + "[[1.5, 0], [0, 1], [-1, -1]]")
     task = load_task(tmp_path / "t.toml")
     assert (task.label_names, task.conditions.steps) == (("a", "2"), (4,))
-    assert np.array_equal(*(shape.points for shape in task.shapes))
+    assert np.array_equal(*map(task.profile, range(len(task.labels))))
     (tmp_path / "t.toml").write_text(text + "[[0, 0], [1, 1], [1, 0], [0, 1]]")
     with pytest.raises(ValueError, match=r"t.toml, object 2 .*cross"):
         load_task(tmp_path / "t.toml")

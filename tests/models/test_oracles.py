@@ -80,7 +80,7 @@ def test_lstm_equals_torchs_given_the_same_weights():
     values = weights["input"], weights["recurrent"], weights["bias"][:, 0], torch.zeros(36)
     peer.load_state_dict(dict(zip(peer.state_dict(), values, strict=True)))
     readings = sample("TempoWall-v0", 4, seed=0, steps=50).readings
-    hidden, (_, cell) = peer(torch.from_numpy(model.scaling.inputs(readings)))
+    hidden, (_, cell) = peer(torch.from_numpy(model.scaling.inputs(readings[..., None])))
     states = model.states(readings)
     np.testing.assert_allclose(states["hidden"], hidden.detach(), atol=1e-5)
     np.testing.assert_allclose(states["cell"][:, -1], cell[0].detach(), atol=1e-4)
@@ -94,14 +94,14 @@ def test_the_loss_gradient_equals_autograd_and_ignores_padding():
     loss += 3 * torch.nn.functional.cross_entropy(
         outputs[inside][:, 1:], torch.tensor(batch.labels[inside])
     )
-    targets = np.where(inside, batch.targets, np.float32(99))
+    targets = np.where(inside, batch.targets, np.float32(99))[..., None]
     ours = loss_gradient(
         outputs.detach().numpy(),
-        batch.readings[:, :-1],
+        batch.inputs,
         targets,
         batch.labels,
         batch.lengths,
-        0.1,
+        np.array([0.1]),
         np.array([2, 3]) / inside.sum(),
     )
     np.testing.assert_allclose(ours, torch.autograd.grad(loss, outputs)[0], atol=1e-6)
@@ -153,7 +153,7 @@ def test_esn_states_equal_reservoirpys_and_its_readout_is_the_ridge_solution():
     )
     states = model.states(batch.readings[:, :-1])["hidden"]
     np.testing.assert_allclose(
-        states[0], peer.run(model.scaling.inputs(batch.readings[:, :-1])[0]), atol=1e-5
+        states[0], peer.run(model.scaling.inputs(batch.inputs)[0]), atol=1e-5
     )
     x = states.reshape(-1, 30).astype(float)
     y = np.column_stack(

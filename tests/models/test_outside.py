@@ -76,7 +76,7 @@ def test_scoring_runs_a_module_once_and_loading_needs_its_class(tmp_path):
     model = tempo_models.from_torch(Causal).fit("TempoWall-v0", 64)
     Causal.calls = 0
     scores = evaluate(model, "TempoWall-v0", 50, steps=100)
-    assert Causal.calls == 1
+    assert Causal.calls == 2  # the second checks that it did not look ahead
     model.save(tmp_path / "m")
     with pytest.raises(ValueError, match="your own module Causal"):
         tempo_models.load(tmp_path / "m")

@@ -106,7 +106,9 @@ def test_no_flipped_bit_gives_another_model(tmp_path):
         damaged[place] ^= 1 << generator.integers(8)
         path.write_bytes(damaged)
         try:
-            assert tempo_models.load(path).record == original.record  # as in a 17th digit
+            assert (
+                tempo_models.load(path).record.as_json() == original.record.as_json()
+            )  # as in a 17th digit
         except ValueError:
             refused += 1
     assert refused > 280

@@ -125,10 +125,11 @@ def test_states_and_weights_are_named(name):
 @pytest.mark.parametrize("name", ["elman-paper", "leaky", "lstm-paper", "lstm", "esn", "gru"])
 def test_the_transition_is_the_network(name):
     model = fitted(name)
-    states = np.full((3, model.state_size), model.rest, np.float32)
-    for column in READINGS.T:
-        states, predictions = model.transition(states, column)
-    np.testing.assert_allclose(predictions, model.run(READINGS)[:, -1, 0], atol=1e-5)
+    states = model.state_vectors(READINGS, [2, 2, 2])
+    assert states.shape == (3, model.state_size)
+    for column in READINGS.T[2:]:
+        states, predictions = model.transition(states, column[:, None])
+    np.testing.assert_allclose(predictions, model.run(READINGS)[:, -1, :1], atol=1e-5)
 
 
 @every_model

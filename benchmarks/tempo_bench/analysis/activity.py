@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tempo_bench.evaluation.adapter import adapt
 from tempo_env.episodes.stream import sample
 from tempo_env.registry import TaskLike, get_task
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
+from tempo_models.base import binding
+from tempo_models.base.binding import Binding
 from tempo_models.base.model import Model
 
 Signals = dict[str, np.ndarray]
@@ -18,18 +21,19 @@ class Unavailable(ValueError):
 
 
 def exposed(model: Any) -> Model:
-    if not isinstance(model, Model):
+    """The agent as a `Model`, or else `Unavailable`."""
+    found = adapt(model).model
+    if found is None:
         raise Unavailable(
             f"{type(model).__name__} exposes no states or weights; analysis needs a zoo model or "
             "a module wrapped by from_torch"
         )
-    return model
+    return found
 
 
-def meeting(model: Model, env: TaskLike, conditions: dict[str, Any]) -> tuple[Model, Task]:
+def bind(model: Model, env: TaskLike, conditions: dict[str, Any]) -> Binding:
     """The model and the task, once they are known to suit each other."""
-    task = exposed(model).holding(get_task(env, **conditions))
-    return model.for_task(task), task
+    return binding.bind(exposed(model), env, **conditions)
 
 
 def hidden_states(model: Model, readings: ArrayLike, lengths: Any = None) -> np.ndarray:
@@ -66,17 +70,16 @@ def activity(
 
     Each is (episodes, time), and NaN past an episode's end.
     """
-    model, task = meeting(model, env, conditions)
+    model, task = bind(model, env, conditions)
     batch = sample(task, episode_count(task, "test", episodes), seed=seed, split="test")
     signals = _signals(model, batch.readings[:, :-1], batch.lengths) | {"target": batch.targets}
     signals |= {f"is {name}": batch.labels == k for k, name in enumerate(model.label_names)}
     return {name: np.where(batch.labels >= 0, values, np.nan) for name, values in signals.items()}
 
 
-def episode_count(task: Task, split: str, wanted: int) -> int:
+def episode_count(task: BaseTask, split: str, wanted: int) -> int:
     """No recording is taken twice."""
-    shown = task.for_split(split)
-    return min(wanted, len(shown.labels)) if shown.replayed else wanted
+    return min(wanted, task.for_split(split).n_episodes or wanted)
 
 
 def laps_of(env: TaskLike, **conditions: Any) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tempo_bench.analysis.activity import Unavailable, episode_count, exposed, meeting
+from tempo_bench.analysis.activity import Unavailable, bind, episode_count, exposed
 from tempo_bench.evaluation.evaluate import evaluate
 from tempo_env.registry import TaskLike
 from tempo_env.scoring.metrics import NotFiniteError
@@ -85,7 +85,7 @@ def lesion_sweep(
     `mse_rise` and `accuracy_drop` (in step accuracy) are against the intact model, and
     `prediction_rank` and `category_rank` order them. A lesion that makes it diverge has NaN.
     """
-    model, task = meeting(model, env, conditions)
+    model, task = bind(model, env, conditions)
     episodes, rows = episode_count(task, "test", episodes), []
     intact = evaluate(model, task, episodes, seed)
     for cut in usual_lesions(model) if lesions is None else lesions:

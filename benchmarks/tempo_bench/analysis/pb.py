@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
-from tempo_bench.analysis.activity import Unavailable, episode_count, laps_of, meeting
+from tempo_bench.analysis.activity import Unavailable, bind, episode_count, laps_of
 from tempo_env.episodes.stream import sample
 from tempo_env.registry import TaskLike
 from tempo_env.util.checks import check_int
@@ -37,7 +37,7 @@ def pb_space(
     """Five PBs run from label `ends[0]` to `ends[1]`. Each sees a like blend of the first half of
     those labels' laps, and then generates a lap.
     """
-    model, task = meeting(model, env, conditions)
+    model, task = bind(model, env, conditions)
     if not isinstance(model, RNNPB):
         raise Unavailable(f"{model.name} has no parametric biases")
     episodes = episode_count(task, "test", episodes)

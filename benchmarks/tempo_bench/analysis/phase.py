@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tempo_bench.analysis.activity import hidden_states, laps_of, meeting
+from tempo_bench.analysis.activity import bind, hidden_states, laps_of
 from tempo_env.registry import TaskLike
 from tempo_env.util.checks import check_choice
 from tempo_models.base.model import Model
@@ -49,7 +49,7 @@ def switch_transients(
     model: Model, env: TaskLike, dimensions: int = 3, **conditions: Any
 ) -> Transients:
     """Show two noise-free laps of one label and then two of another, for the first six labels."""
-    model, task = meeting(model, env, conditions)
+    model, task = bind(model, env, conditions)
     laps = dict(zip(model.label_names[:MOST_LABELS], laps_of(task), strict=False))
     paths = {}
     for before, first in laps.items():

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 import tempo_models
-from tempo_bench.analysis.activity import episode_count, hidden_states, meeting
+from tempo_bench.analysis.activity import bind, episode_count, hidden_states
 from tempo_env.episodes.stream import Batch, sample
 from tempo_env.registry import TaskLike
 from tempo_models.base.model import Model
@@ -70,7 +70,7 @@ def probe(
     hides the lap's phase, so the phase is probed in the cycle that the training episodes give best.
     The speed is on a log scale. Recordings have no ideal observer, and so no posterior.
     """
-    model, task = meeting(model, env, conditions)
+    model, task = bind(model, env, conditions)
     states, readings, truths = [], [], []
     for split in ("train", "test"):
         batch = sample(task, episode_count(task, split, episodes), seed=seed, split=split)
@@ -78,7 +78,7 @@ def probe(
         states.append(hidden_states(model, seen, batch.lengths)[inside])
         readings.append(seen[inside])
         truths.append(_truths(batch))
-        if "posterior" in variables and not task.recorded:
+        if "posterior" in variables and task.is_simulated:
             actions = tempo_models.make("ideal").fit(task).run(seen, batch.lengths)
             truths[-1]["posterior"] = actions[inside][:, 1:]
 

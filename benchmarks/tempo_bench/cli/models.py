@@ -37,6 +37,7 @@ def train(
     """Train one model, save it, and print its test scores."""
     import tempo_models
     from tempo_bench.cli.guard import Guard
+    from tempo_bench.evaluation.adapter import adapt
     from tempo_bench.evaluation.evaluate import evaluate
     from tempo_env.registry import get_task
     from tempo_env.tasks.conditions import for_fit
@@ -48,15 +49,15 @@ def train(
     get_task(source, **conditions)  # refuses an unknown condition before `fit` mistakes it
     with guard.watching():
         try:
-            agent = tempo_models.make(model, **settings)
+            agent = adapt(tempo_models.make(model, **settings))
         except TypeError as error:
             raise ValueError(f"{model} cannot be made with these settings: {error}") from None
-    if not (hasattr(agent, "fit") and hasattr(agent, "save")):
+    if not (agent.can_fit and agent.can_save):
         raise ValueError(f"{model} needs fit and save methods to be trained here")
     check_writable(out)
     budget = {} if presentations is None else {"presentations": presentations}
     with guard.watching():
-        agent.fit(source, seed=seed, **budget, **for_fit(conditions))
+        agent.fit(source, quietly=False, seed=seed, **budget, **for_fit(conditions))
     agent.save(out)
     scores = evaluate(agent, source, **conditions)
     print(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
-    from tempo_env.tasks.task import Task
+    from tempo_env.tasks.base import BaseTask
 
 Conditions = Annotated[
     list[str] | None,
@@ -39,13 +39,13 @@ def assignments(pairs: list[str] | None) -> dict[str, Any]:
     return values
 
 
-def own_tasks(task: Path | None, train: Path | None, test: Path | None) -> "dict[str, Task]":
+def own_tasks(task: Path | None, train: Path | None, test: Path | None) -> "dict[str, BaseTask]":
     """The tasks in the user's files, by those files' names."""
     import tempo_env
 
     if test and not train:
         raise ValueError("--test needs --train")
-    tasks: dict[str, Task] = {task.name: tempo_env.load_task(task)} if task else {}
+    tasks: dict[str, BaseTask] = {task.name: tempo_env.load_task(task)} if task else {}
     return tasks | ({train.name: tempo_env.load_recordings(train, test)} if train else {})
 
 
@@ -54,13 +54,13 @@ def saved_model(file: Path, module: str | None) -> Any:
     import tempo_models
 
     model = tempo_models.load(file, module)
-    if module and model.record["model"] in tempo_models.names():
+    if module and model.record.model in tempo_models.names():
         raise ValueError(f"{file} holds the zoo's {model.name}, so it takes no --module")
     return model
 
 
-def one_task(env: str | None, tasks: "dict[str, Task]") -> "str | Task":
-    given: list[str | Task] = [*([env] if env else []), *tasks.values()]
+def one_task(env: str | None, tasks: "dict[str, BaseTask]") -> "str | BaseTask":
+    given: list[str | BaseTask] = [*([env] if env else []), *tasks.values()]
     if len(given) != 1:
         raise ValueError("give one of --env, --task and --train")
     return given[0]

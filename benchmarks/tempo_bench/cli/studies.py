@@ -40,7 +40,7 @@ def analyze(
     with Guard(out, file, task, train, test, model=module).watching():
         model = saved_model(file, module)
     tasks = own_tasks(task, train, test)
-    source = one_task(env, tasks) if env or tasks else model.training_task()
+    source = one_task(env, tasks) if env or tasks else model.record.task.rebuild()
     analysed = get_task(source, **assignments(condition))
     check_writable(out)
     write_analysis(model, analysed, out, file.name)

@@ -47,7 +47,9 @@ def show(
     import tempo_env
     import tempo_models
     from tempo_bench.cli.guard import Guard
+    from tempo_bench.evaluation.adapter import adapt
     from tempo_bench.evaluation.filming import film, picture_kind
+    from tempo_env.registry import TaskLike
     from tempo_env.util.files import check_writable
     from tempo_models.plugins.sources import is_file_spec
 
@@ -59,7 +61,7 @@ def show(
     guard = Guard(out, Path(env), model_file, model=module or model)
     picture_kind(out, episodes)
 
-    source: str | tempo_env.Task = env
+    source: TaskLike = env
     if Path(env).suffix.lower() == ".toml":
         source = tempo_env.load_task(env)
     elif Path(env).is_file():
@@ -67,11 +69,11 @@ def show(
     task = tempo_env.get_task(source, **assignments(condition))
     if model is None:
         observer = "ideal-active" if task.conditions.controls else "ideal"
-        model = "nearest-neighbour" if task.recorded else observer
+        model = observer if task.is_simulated else "nearest-neighbour"
     with guard.watching():
-        agent = saved_model(model_file, module) if model_file else tempo_models.make(model)
+        agent = adapt(saved_model(model_file, module) if model_file else tempo_models.make(model))
     check_writable(out)
-    if not is_saved and hasattr(agent, "fit"):
+    if not is_saved:
         with guard.watching():
             agent.fit(task, seed=0)
     film(agent, task, out, episodes, seed)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tempo_bench.evaluation.evaluate import as_met, stepper, suited
+from tempo_bench.evaluation.adapter import Adapter, adapt
 from tempo_env.envs.single import TempoEnv
-from tempo_env.registry import TaskLike, get_task
+from tempo_env.registry import TaskLike, get_task, split_for
 from tempo_env.util.checks import check_choice, check_int
 from tempo_env.util.files import write_atomically
 from tempo_models.agent import Agent
@@ -29,7 +29,7 @@ def picture_kind(path: Path, episodes: int) -> str:
 
 
 def film(
-    agent: Agent,
+    agent: Agent | Adapter,
     env: TaskLike,
     path: str | os.PathLike[str],
     episodes: int = 1,
@@ -39,16 +39,24 @@ def film(
     """Write the episodes that `evaluate` scores as a .gif.
 
     A .png, .jpg or .pdf shows one episode, three quarters through.
+
+    Args:
+        agent, env, seed, **conditions: As for `evaluate`.
+        path: The file to write. Its suffix chooses the format.
+        episodes: How many, up to 100.
+
+    Raises:
+        ValueError: If the agent does not suit the task, or the format cannot show the episodes.
     """
     path, episodes = Path(path), check_int("episodes", episodes, 1, 100)
     kind = picture_kind(path, episodes)
-    task = as_met(agent, get_task(env, **conditions))
-    world, agent = TempoEnv(task, render_mode="rgb_array", split="test"), suited(agent, task)
-    every, frames = 1 + episodes * task.for_split("test").longest // MOST_FRAMES, []
+    bound, split = adapt(agent).bind(get_task(env, **conditions)), split_for(env, None, "test")
+    world = TempoEnv(bound.task, render_mode="rgb_array", split=split)
+    every, frames = 1 + episodes * world.task.longest // MOST_FRAMES, []
     for episode in range(episodes):
         observation, ended = world.reset(seed=None if episode else seed)[0], False
-        act, shots = stepper(agent, task), [world.render()]
-        for step in range(1, 1 + task.for_split("test").longest):
+        act, shots = bound.stepper(), [world.render()]
+        for step in range(1, 1 + world.task.longest):
             observation, _, ended, _, _ = world.step(act(observation[None])[0])
             if ended or step % every == 0:
                 shots.append(world.render())

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tempo_bench.evaluation.evaluate import STEPS_AT_ONCE, played, runs_whole
-from tempo_env.episodes.stream import by_length
+from tempo_bench.evaluation.adapter import adapt
+from tempo_bench.evaluation.playing import STEPS_AT_ONCE, BoundAgent
+from tempo_env.episodes.batch import by_length
+from tempo_env.recordings.first_column import Expected
 from tempo_env.recordings.loading import read_recordings
-from tempo_env.recordings.task import AS_RECORDED, RecordedTask
+from tempo_env.recordings.task import AS_RECORDED, RecordedTask, scaling_in
 from tempo_env.tasks.conditions import Conditions
-from tempo_models.base import provenance
 from tempo_models.base.model import Model
 
 # Some series by their places in the data, their lengths in steps, and the actions given in them.
@@ -38,26 +39,26 @@ def label_series(model: Model, data: Any, *, labelled: bool | None = None) -> pd
     Raises:
         ValueError: If the model was not trained on recordings, or the data cannot be read.
     """
-    learnt, names = model.record["task"], model.label_names
+    learnt, names = model.record.task.data, model.label_names
     if "units" not in learnt:
         raise ValueError("this model was not trained on recordings; train one with --train FILE")
     is_file = isinstance(data, str | os.PathLike)
     if labelled and not is_file:
         raise ValueError("labelled=True applies to files; give an array without its labels")
-    expected = provenance.expected_series(learnt)._replace(labelled=labelled)
+    expected = Expected(names, **learnt.get("layout", {}), labelled=labelled)
     found = read_recordings(data if is_file else (data, None), expected)
-    units, limits = provenance.scaling_of(learnt)
+    units, limits = scaling_in(learnt)
     readings = [units.readings(limits.cleaned(values)) for values in found.series]
 
-    conditions = Conditions().updated(provenance.typical_conditions(learnt))
-    if conditions == Conditions().updated(AS_RECORDED) and runs_whole(model):
+    conditions = model.record.task.parsed_conditions.typical()
+    if conditions == Conditions().updated(AS_RECORDED):
         answers = _as_recorded(model, readings)
     else:
         task = RecordedTask.of_new_series(found, names, units, limits)
-        answers = _as_presented(model, task.with_conditions(**conditions.as_json()))
+        answers = _as_presented(adapt(model).bind(task.with_conditions(**conditions.as_json())))
     scores = np.empty((len(found), len(names)))
     for rows, lengths, actions in answers:
-        scores[rows] = actions[np.arange(len(rows)), lengths - 1, 1 : 1 + len(names)]
+        scores[rows] = actions[np.arange(len(rows)), lengths - 1, model.layout.scores]
     if not np.isfinite(scores).all():
         raise ValueError("the model's scores for these series are not finite")
 
@@ -80,7 +81,7 @@ def _as_recorded(model: Model, series: list[np.ndarray]) -> Answers:
         yield rows, lengths[rows], model.run(readings.clip(0, 1), lengths[rows])
 
 
-def _as_presented(model: Model, task: RecordedTask) -> Answers:
+def _as_presented(bound: BoundAgent) -> Answers:
     """Play each series once, just as `evaluate` does."""
-    for batch, actions in played(model, task, len(task.parts["test"]), 0, "test"):
+    for batch, actions in bound.play(len(bound.task.for_split("test").labels), 0, "test"):
         yield batch.draws["shape"][:, 0], batch.lengths, actions

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from tempo_bench.evaluation.evaluate import evaluate, played, runs_whole, stepper, suited
+from tempo_bench.evaluation.adapter import Adapter
+from tempo_bench.evaluation.evaluate import evaluate
+from tempo_bench.evaluation.playing import BoundAgent
 from tempo_bench.results.skills import COUNTED_IN
 from tempo_env.episodes.stream import sample
 from tempo_env.scoring.metrics import NotFiniteError, pooled
-from tempo_env.tasks.task import Task
-from tempo_models.agent import Agent
+from tempo_env.tasks.base import BaseTask
 
 TEST_SEED = 0
 PROBE_EPISODES = 200  # for the closed loop and for recovery
@@ -21,58 +22,44 @@ TRACE_STEPS = 256
 STORED_SCORES = (*COUNTED_IN, "balanced_accuracy", "steps_used", "recovery_steps")
 
 
-def closed_loop_error(agent: Agent, task: Task, episodes: int, seed: int = 0) -> np.ndarray:
+def closed_loop_error(bound: BoundAgent, episodes: int, seed: int = 0) -> np.ndarray:
     """The mean squared error 1, 2, … steps past the middle of a presentation.
 
     The agent sees the first half, and from there on its own predictions.
     """
-    agent = suited(agent, task)
-    batch = sample(
-        agent.holding(task) if runs_whole(agent) else task, episodes, seed=seed, split="test"
-    )
+    batch = sample(bound.task, episodes, seed=seed, split="test")
     steps = batch.draws["length"][:, 0].astype(np.int64)
     seen = (steps + 1) // 2
     horizon = max(1, min(HORIZON, int((steps - seen).min())))
-    rows = np.arange(len(batch))[:, None]
-    ahead = seen[:, None] + np.arange(horizon)
-    if runs_whole(agent):
-        generated = agent.generate(batch.readings[:, : seen.max()], horizon, seen)
-    else:
-        act, given = stepper(agent, task), batch.readings[:, :1]
-        predictions = np.zeros((len(batch), ahead.max() + 1), np.float32)
-        for t in range(1, predictions.shape[1]):
-            predictions[:, t] = act(given)[:, 0]
-            given = np.where(t < seen, batch.readings[:, t], predictions[:, t].clip(0, 1))[:, None]
-        generated = predictions[rows, ahead]
+    generated = bound.generate(batch, seen, horizon)
     if not np.isfinite(generated).all():
         raise NotFiniteError("the agent's prediction must be finite, but in closed loop it was not")
-    errors = (generated.astype(np.float64) - batch.targets[rows, ahead - 1]) ** 2
+    rows, moments = np.arange(len(batch))[:, None], seen[:, None] - 1 + np.arange(horizon)
+    errors = ((generated.astype(np.float64) - batch.channel_targets[rows, moments]) ** 2).mean(2)
     return np.ma.masked_invalid(errors, copy=False).mean(axis=0).filled(np.nan)
 
 
-def measure(agent: Agent, task: Task, episodes: int, *, traced: bool) -> dict[str, Any]:
+def measure(agent: Adapter, task: BaseTask, episodes: int, *, traced: bool) -> dict[str, Any]:
     """Scores as JSON values. `traced` adds what the agent did in the first episode."""
-    scores = evaluate(agent, task, episodes, TEST_SEED)
+    scores, bound = evaluate(agent, task, episodes, TEST_SEED), agent.bind(task)
     found: dict[str, Any] = {name: getattr(scores, name) for name in STORED_SCORES}
     probes = min(episodes, PROBE_EPISODES, max(4, PROBE_STEPS // task.longest))
     passive = not task.conditions.controls
-    if passive and task.conditions.presentations == 1 and not task.recorded:
+    if passive and task.conditions.presentations == 1 and task.is_simulated:
         switching = evaluate(agent, task, probes, TEST_SEED, presentations=2)
         found["recovery_steps"] = switching.recovery_steps
     seen = np.unique(np.geomspace(1, len(scores.accuracy_by_step), CURVE_POINTS).round()).astype(
         int
     )
     found |= {
-        "blocks": _block_scores(scores.episodes, shuffle=task.recorded),
+        "blocks": _block_scores(scores.episodes, shuffle=not task.is_simulated),
         "steps_seen": seen.tolist(),
         "accuracy_by_step": _brief(scores.accuracy_by_step[seen - 1]),
-        "closed_loop_mse": _brief(
-            closed_loop_error(agent, task, probes, TEST_SEED) if passive else []
-        ),
-        "steers": not passive and not runs_whole(agent),
+        "closed_loop_mse": _brief(closed_loop_error(bound, probes, TEST_SEED) if passive else []),
+        "steers": bound.steers,
         "confusion": scores.confusion.tolist(),
     }
-    return found | ({"trace": _trace(agent, task)} if traced else {})
+    return found | ({"trace": _trace(bound)} if traced else {})
 
 
 def _block_scores(episodes: np.ndarray, *, shuffle: bool) -> dict[str, list[float]]:
@@ -92,15 +79,16 @@ def _block_scores(episodes: np.ndarray, *, shuffle: bool) -> dict[str, list[floa
     return found
 
 
-def _trace(agent: Agent, task: Task) -> dict[str, list[float]]:
-    batch, actions = next(played(suited(agent, task), task, 1, TEST_SEED, "test"))
-    actions, categories = actions[0, :TRACE_STEPS], slice(1, 1 + task.n_categories)
+def _trace(bound: BoundAgent) -> dict[str, list[float]]:
+    """The first test episode, as the sensor that is nearest to straight saw it."""
+    batch, actions = next(bound.play(1, TEST_SEED, "test"))
+    actions, layout = actions[0, :TRACE_STEPS], bound.task.layout
+    channel = np.abs(bound.task.conditions.angles).argmin()
+    is_right = actions[:, layout.scores].argmax(axis=1) == batch.labels[0, :TRACE_STEPS]
     return {
-        "readings": _brief(batch.readings[0, : TRACE_STEPS + 1]),
-        "predictions": _brief(actions[:, 0]),
-        "right": (actions[:, categories].argmax(axis=1) == batch.labels[0, :TRACE_STEPS])
-        .astype(int)
-        .tolist(),
+        "readings": _brief(batch.signal[0, : TRACE_STEPS + 1, channel]),
+        "predictions": _brief(actions[:, layout.predictions][:, channel]),
+        "right": is_right.astype(int).tolist(),
     }
 
 

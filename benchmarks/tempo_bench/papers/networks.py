@@ -108,7 +108,7 @@ def trained(folder: Path, pool: Pool, seeds: int, presentations: int) -> Network
 
 def tested(model: Model, **conditions: Any) -> Scores:
     """On 1,000 test presentations of its own task, with a reset only after each hundred."""
-    return evaluate(model, model.training_task(), 10, presentations=100, **conditions)
+    return evaluate(model, model.record.task.rebuild(), 10, presentations=100, **conditions)
 
 
 def measured(models: list[Model], score: str, **conditions: Any) -> np.ndarray:

@@ -69,7 +69,7 @@ def linear_claims(seeds: int) -> Iterator[claims.Claim]:
 
 def learnt_map(model: Model) -> tuple[np.ndarray, np.ndarray]:
     """The sinusoids' parameters, and their learnt PBs."""
-    return sinusoid_task(model.record["seed"])[1], model.weights()["pb"].values
+    return sinusoid_task(model.record.seed)[1], model.weights()["pb"].values
 
 
 def sinusoid_claims(models: list[Model]) -> Iterator[claims.Claim]:

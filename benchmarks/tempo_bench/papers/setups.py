@@ -7,12 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tempo_bench.papers.networks import OBJECTS, WALL
+from tempo_bench.papers.networks import OBJECTS
 from tempo_bench.util.drawing import colour, panels, shared_legend
 from tempo_env import Object, Task, Wall, get_task
-from tempo_env.dynamics.world import SENSOR_RANGE
 from tempo_env.episodes.stream import sample
 from tempo_env.geometry.shapes import Shape
+from tempo_env.tasks import paper
+from tempo_env.tasks.conditions import SENSOR_RANGE
 
 Drawn = Iterator[tuple[int, Figure, str]]
 STILL: dict[str, Any] = {"sensor_noise": 0, "translation_noise": 0, "phase": 0}
@@ -64,7 +65,7 @@ def _pair(shape: Shape, changes: dict[str, dict[str, Any]], limits: tuple[float,
 
 
 def world_figures() -> Drawn:
-    walls = [shape for shape in get_task(WALL).shapes if isinstance(shape, Wall)]
+    walls = [shape for shape in paper.wall().shapes if isinstance(shape, Wall)]
     objects = get_task(OBJECTS)
     cross = Object.cross(0.41, 1.35)
 
@@ -127,7 +128,9 @@ def world_figures() -> Drawn:
     yield 16, figure, "The parameters of the three-objects task."
 
     figure, grid = panels(6, 3, 2.4)
-    for i, (name, shape) in enumerate(zip(objects.label_names, objects.shapes, strict=True)):
+    for i, (name, shape) in enumerate(
+        zip(objects.label_names, paper.objects().shapes, strict=True)
+    ):
         _scene(grid[i], shape, 16)
         _signal(grid[3 + i], _readings(shape, 128), marker="")
         grid[i].set_title(name)

@@ -8,13 +8,14 @@ from matplotlib import rc_context
 
 from tempo_bench import analysis
 from tempo_bench.analysis import plots, stimuli
-from tempo_bench.analysis.activity import meeting
+from tempo_bench.analysis.activity import bind
 from tempo_bench.analysis.dynamics import Attractor
+from tempo_bench.analysis.systems import has_state_vector
 from tempo_bench.evaluation.evaluate import evaluate
 from tempo_bench.report.page import Page
 from tempo_bench.util.drawing import STYLE, panels, plain, shared_legend
 from tempo_env.episodes.stream import sample
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
 from tempo_models.base.model import Matrix, Model
 
 STEPS = 8000  # of episodes, for each tool
@@ -22,7 +23,7 @@ MOST_UNITS, MOST_LABELS, MOST_MATRICES, MOST_SIDE = 3, 4, 12, 128
 
 
 class _Analysis:
-    def __init__(self, model: Model, task: Task, page: Page) -> None:
+    def __init__(self, model: Model, task: BaseTask, page: Page) -> None:
         self.model, self.task, self.page = model, task, page
         self.episodes = int(np.clip(STEPS / sample(task, 16, seed=0).lengths.mean(), 10, 200))
         self.labels, self.laps = model.label_names[:MOST_LABELS], analysis.laps_of(task)
@@ -123,7 +124,9 @@ class _Analysis:
         is in steps, and negative if the point repels. A positive exponent means chaos.
         """
         model, page = self.model, self.page
-        starts = analysis.visited_states(model, self.task, 12 if model.state_size <= 128 else 4)
+        starts = analysis.visited_states(
+            model, self.task, 12 if has_state_vector(model) <= 128 else 4
+        )
         maps = {
             f"reading held at {level:.2f}": (analysis.driven(model, level), starts[:, :-1])
             for level in np.linspace(self.low, self.high, 3)
@@ -204,10 +207,10 @@ def _text(table: pd.DataFrame) -> pd.DataFrame:
     return table.map(cell).rename(columns=lambda name: name.replace("_", " "))
 
 
-def write_analysis(model: Model, task: Task, path: Path, name: str) -> None:
+def write_analysis(model: Model, task: BaseTask, path: Path, name: str) -> None:
     """A tool that the model cannot support leaves a note of what is missing."""
-    model, task = meeting(model, task, {})
-    scores = evaluate(model, task, None if task.recorded else 200)
+    model, task = bind(model, task, {})
+    scores = evaluate(model, task, task.for_split("test").n_episodes or 200)
     settings = ", ".join(f"{key}={value}" for key, value in model.settings.items())
     page = Page(
         name,

@@ -15,15 +15,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import tempo_models
-from tempo_bench.evaluation.evaluate import absorbs_validation, evaluate
+from tempo_bench.evaluation.adapter import Adapter
+from tempo_bench.evaluation.evaluate import evaluate
 from tempo_bench.evaluation.measures import measure
 from tempo_bench.runner.jobs import Job, digest, versions
 from tempo_bench.runner.user_source import Reads
 from tempo_bench.runner.watching import is_the_users
 from tempo_env.scoring.metrics import Scores
+from tempo_env.tasks.base import BaseTask
 from tempo_env.tasks.conditions import for_fit
-from tempo_env.tasks.task import Task
-from tempo_models.base.model import Model
 from tempo_models.base.training_run import validation_loss
 
 TUNING_SHARE = 4  # each candidate gets this fraction of the budget
@@ -63,25 +63,25 @@ def _reason(error: BaseException) -> str:
 
 
 def _tune(job: Job) -> Outcome:
-    budget, shortfalls, failure = max(1, job.presentations // TUNING_SHARE), {}, None
+    budget, losses, failure = max(1, job.presentations // TUNING_SHARE), {}, None
     for index, candidate in enumerate(job.grid):
         try:
             agent = _trained(job, candidate, budget)
             scores = _validation_scores(agent, job.training.task.for_seed(job.seed))
-            shortfalls[index] = validation_loss(scores, getattr(agent, "objective", "both"))
+            losses[index] = validation_loss(scores, agent.objective)
         except ValueError as error:  # one candidate may diverge and the other be fine
             failure = error
-    if failure and not shortfalls:
+    if failure and not losses:
         raise failure
-    chosen = job.grid[min(shortfalls, key=shortfalls.__getitem__)]
-    return Outcome({"chosen": chosen, "shortfalls": shortfalls})
+    chosen = job.grid[min(losses, key=losses.__getitem__)]
+    return Outcome({"chosen": chosen, "shortfalls": losses})
 
 
-def _validation_scores(agent: Any, task: Task) -> Scores:
+def _validation_scores(agent: Adapter, task: BaseTask) -> Scores:
     """Scores on validation episodes that the agent has not learnt from."""
-    if not task.recorded:
+    if task.is_simulated:
         return evaluate(agent, task, TUNING_EPISODES, split="validation")
-    if not absorbs_validation(agent):
+    if not agent.absorbs_validation:
         return evaluate(agent, task, split="validation")
     # Such a model ends by learning the validation series, and notes its scores just before. The
     # trivial baseline's scores on those series are the same for any agent.
@@ -97,35 +97,32 @@ def _run(job: Job) -> Outcome:
     found = {
         "train_seconds": round(time.perf_counter() - wall, 3),
         "train_cpu_seconds": round(time.process_time() - processor, 3),
-        "parameters": _parameters(agent),
-        "history": agent.history if isinstance(agent, Model) else [],
+        "parameters": agent.n_parameters,
+        "history": agent.history,
         "versions": versions(),
         "tests": [
             measure(agent, test.task, job.episodes, traced=job.seed == 0) for test in job.tests
         ],
     }
-    if job.training.task.holds_out:
+    if job.training.task.held_out_share:
         found["validation_accuracy"] = _validation_accuracy(agent, job)
     return Outcome(found, _saved(agent))
 
 
-def _validation_accuracy(agent: Any, job: Job) -> float:
-    if absorbs_validation(agent):
+def _validation_accuracy(agent: Adapter, job: Job) -> float:
+    if agent.absorbs_validation:
         return float(agent.history[-1]["final_accuracy"])
     return evaluate(agent, job.training.task.for_seed(job.seed), split="validation").final_accuracy
 
 
-def _trained(job: Job, chosen: dict[str, Any], presentations: int) -> Any:
+def _trained(job: Job, chosen: dict[str, Any], presentations: int) -> Adapter:
     _seed_globals(job.seed)
     agent = job.entrant.make(chosen)
     _seed_globals(job.seed)  # again, since making it may have imported torch
     arguments = for_fit(job.training.arguments)
-    if isinstance(agent, Model):
-        arguments["progress"] = False
-    if hasattr(agent, "fit"):
-        source = job.training.source
-        source = source.for_seed(job.seed) if isinstance(source, Task) else source
-        agent.fit(source, presentations=presentations, seed=job.seed, **arguments)
+    source = job.training.source
+    source = source.for_seed(job.seed) if isinstance(source, BaseTask) else source
+    agent.fit(source, quietly=True, presentations=presentations, seed=job.seed, **arguments)
     return agent
 
 
@@ -135,7 +132,7 @@ _warm: set[str] = set()
 def _warm_up(job: Job) -> None:
     """Import and compile first, so that the training time is that of training."""
     name = digest([job.entrant.identity, job.training.identity["shapes"]])
-    if name not in _warm and isinstance(job.entrant.make(job.chosen), Model):
+    if name not in _warm and job.entrant.make(job.chosen).model is not None:
         with suppress(ValueError):  # the real run will say it
             _trained(job, job.chosen, 1)
     _warm.add(name)
@@ -149,15 +146,10 @@ def _seed_globals(seed: int) -> None:
         torch.manual_seed(seed)
 
 
-def _parameters(agent: Any) -> int | None:
-    count = getattr(agent, "n_parameters", None)
-    return None if count is None else int(count)
-
-
-def _saved(agent: Any) -> bytes | None:
-    if not getattr(agent, "learns", True) or not hasattr(agent, "save"):
+def _saved(agent: Adapter) -> bytes | None:
+    if not (agent.learns and agent.can_save):
         return None
     with tempfile.TemporaryDirectory() as folder:
-        agent.save(str(Path(folder, "model")))
+        agent.save(Path(folder, "model"))
         files = [path for path in Path(folder).iterdir() if path.is_file()]
         return files[0].read_bytes() if len(files) == 1 else None

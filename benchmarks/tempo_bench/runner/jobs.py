@@ -10,10 +10,11 @@ from importlib import metadata
 from typing import Any
 
 import tempo_models
+from tempo_bench.evaluation.adapter import Adapter, adapt
 from tempo_bench.evaluation.measures import TEST_SEED
 from tempo_bench.runner.user_source import Reads, Source, session_of
 from tempo_env.registry import get_task
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
 
 
 def digest(value: Any) -> str:
@@ -24,11 +25,11 @@ def digest(value: Any) -> str:
 class Setup:
     """A task under conditions: a built-in id with its arguments, or else the task itself."""
 
-    source: str | Task
+    source: str | BaseTask
     arguments: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def task(self) -> Task:
+    def task(self) -> BaseTask:
         return get_task(self.source, **self.arguments)
 
     @cached_property
@@ -55,11 +56,11 @@ class Entrant:
         """The block in which the model is made and used, so that the files it reads are seen."""
         return session_of(self.source).active() if self.source else nullcontext()
 
-    def make(self, chosen: dict[str, Any]) -> Any:
+    def make(self, chosen: dict[str, Any]) -> Adapter:
         """A new agent, with these settings from its grid."""
         if self.source:
-            return session_of(self.source).make(chosen | self.settings)
-        return tempo_models.make(self.spec, **chosen | self.settings)
+            return adapt(session_of(self.source).make(chosen | self.settings))
+        return adapt(tempo_models.make(self.spec, **chosen | self.settings))
 
     def reads(self) -> Reads:
         """The user's files that the model has read in this process."""

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import tempo_models
 from tempo_bench.runner.jobs import Entrant, Job, Setup
 from tempo_bench.runner.user_source import Source
 from tempo_bench.suite import Condition, Entry, Suite
 from tempo_env.registry import get_task
 from tempo_env.tasks import BUILT_IN
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
 from tempo_models.plugins.sources import is_file_spec
 
 log = logging.getLogger(__name__)
@@ -38,7 +37,7 @@ class Run(NamedTuple):
     tuned: bool = False  # whether its suite lets models choose from their grids
 
 
-def plan(suite: Suite, tasks: Mapping[str, Task]) -> list[Run]:
+def plan(suite: Suite, tasks: Mapping[str, BaseTask]) -> list[Run]:
     """The runs of a suite. `tasks` holds those of its envs that are not registered."""
     labels = [entry.label for entry in suite.models]
     if len(set(labels)) < len(labels):
@@ -52,7 +51,7 @@ def plan(suite: Suite, tasks: Mapping[str, Task]) -> list[Run]:
     for only, env, training, tests, setup, exams in _cells(suite, tasks):
         task, where = setup.task, f"{env}, {training.name}"
         episodes = _test_episodes(suite, env, task)
-        if task.recorded:
+        if not task.is_simulated:
             job = Job(f"{NEAREST}, {where}", nearest, setup, 1, 0, exams, episodes)
             runs.append(Run(env, NEAREST, training, tests, job, None, True))
         else:
@@ -61,7 +60,7 @@ def plan(suite: Suite, tasks: Mapping[str, Task]) -> list[Run]:
                 job = Job(f"{IDEAL}, {env}, {test.name}", ideal, exam, 1, 0, (exam,), episodes)
                 runs.append(Run(env, IDEAL, training, [test], job, None, True, asked_for))
         budget = suite.budget(task)
-        for entry, entrant, grid in entrants if task.recorded else entrants + as_entrant:
+        for entry, entrant, grid in entrants + as_entrant if task.is_simulated else entrants:
             if only is not None and entry.label not in only:
                 continue
             job = Job(f"{entry.label}, {where}", entrant, setup, budget)
@@ -87,7 +86,7 @@ def _plain(model: str) -> Entry:
     return Entry(model=model)
 
 
-def _cells(suite: Suite, tasks: Mapping[str, Task]) -> list[Any]:
+def _cells(suite: Suite, tasks: Mapping[str, BaseTask]) -> list[Any]:
     cells, named = [], set()
     for study in suite.study:
         for env in dict.fromkeys(study.envs):
@@ -102,7 +101,7 @@ def _cells(suite: Suite, tasks: Mapping[str, Task]) -> list[Any]:
     return cells
 
 
-def _setup(env: str | Task, condition: Condition) -> Setup:
+def _setup(env: str | BaseTask, condition: Condition) -> Setup:
     task = get_task(env, **condition.values)
     return Setup(env, condition.values) if env in BUILT_IN else Setup(task)
 
@@ -124,22 +123,20 @@ def _entrant(entry: Entry, tune: bool = False) -> tuple[Entrant, Grid]:
             raise ValueError(f"{entry.label} cannot be made with its settings: {error}") from None
         if source:
             source.loaded = entrant.reads()
-        grid = _grid(entry.label, entrant, agent) if tune else ({},)
+        grid = _grid(entry.label, entrant, agent.grid) if tune else ({},)
     if source:
         for name in source.loaded:
             source.expect(name)
-    defaults = agent.settings if isinstance(agent, tempo_models.Model) else {}
     identity = {
         "name": spec,
-        "settings": json.loads(json.dumps(defaults | entry.settings)),
+        "settings": json.loads(json.dumps(agent.settings | entry.settings)),
         "source": source.code if source else {},
     }
     return replace(entrant, identity=identity), grid
 
 
-def _grid(label: str, entrant: Entrant, agent: Any) -> Grid:
+def _grid(label: str, entrant: Entrant, grid: Any) -> Grid:
     """The distinct candidates in an agent's `grid`, without the settings that the suite fixes."""
-    grid = getattr(agent, "grid", [{}])
     is_list = isinstance(grid, list | tuple) and len(grid) > 0
     if not is_list or not all(isinstance(candidate, dict) for candidate in grid):
         raise ValueError(
@@ -161,11 +158,11 @@ def _grid(label: str, entrant: Entrant, agent: Any) -> Grid:
     return tuple(distinct)
 
 
-def _test_episodes(suite: Suite, env: str, task: Task) -> int:
+def _test_episodes(suite: Suite, env: str, task: BaseTask) -> int:
     """A recording is tested at most once, since a repeat would be no new evidence."""
-    if not task.recorded:
+    series = task.for_split("test").n_episodes
+    if series is None:
         return suite.episodes or DEFAULT_EPISODES
-    series = len(task.for_split("test").labels)
     if suite.episodes and suite.episodes > series:
         log.warning(f"{env} has {series} test series, so there are {series} test episodes")
     return min(suite.episodes or series, series)

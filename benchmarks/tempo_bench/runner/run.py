@@ -19,7 +19,7 @@ from tempo_bench.runner.store import Record, Store, row_of
 from tempo_bench.suite import Condition, Suite
 from tempo_bench.util import outputs
 from tempo_env.recordings.task import RecordedTask
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
 
 Records = dict[str, Record]  # by the job's key
 
@@ -34,7 +34,7 @@ def run_suite(
     suite: Suite,
     folder: Path,
     pool: Pool,
-    tasks: Mapping[str, Task] | None = None,
+    tasks: Mapping[str, BaseTask] | None = None,
     inputs: Sequence[Path] = (),
 ) -> Summary:
     """Run what `folder` lacks of a suite. If it is interrupted, the results get every finished run.

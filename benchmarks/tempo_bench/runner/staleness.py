@@ -9,7 +9,7 @@ from tempo_bench.runner.plan import Run
 from tempo_bench.runner.user_source import inputs_of
 from tempo_env.registry import get_task
 from tempo_env.tasks import BUILT_IN
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
 
 
 class Present:
@@ -19,7 +19,7 @@ class Present:
         task_ids: For each task from a file, a hash of its content.
     """
 
-    def __init__(self, runs: Sequence[Run], tasks: Mapping[str, Task]) -> None:
+    def __init__(self, runs: Sequence[Run], tasks: Mapping[str, BaseTask]) -> None:
         self.task_ids = {name: digest(Setup(task).identity) for name, task in tasks.items()}
         self._envs = {run.env: tasks.get(run.env, run.env) for run in runs}
         self._sources = {run.model: source for run in runs if (source := run.job.entrant.source)}

@@ -1,136 +1,155 @@
-"""What the zoo's agents share: fitting, stepping, running whole sequences, and saving."""
+"""What every model does: fit, step, run whole sequences, and save."""
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tempo_env.compiled import kernel
 from tempo_env.registry import TaskLike, get_task, split_for
-from tempo_env.scoring.rewards import all_finite
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
+from tempo_env.tasks.conditions import Conditions
+from tempo_env.tasks.controls import CONTROLS
+from tempo_env.tasks.layout import Layout
 from tempo_env.util.checks import check_int
-from tempo_models.base import probe, provenance, storage
+from tempo_models.base import probe, storage
+from tempo_models.base.abilities import Matrix, Tensors
+from tempo_models.base.inputs import check_observations, check_sequences
 from tempo_models.base.progress import Report, reporting
+from tempo_models.base.record import Record, TaskRecord
 from tempo_models.base.training_run import TrainingRun
-
-Tensors = dict[str, np.ndarray]
-
-
-class Matrix(NamedTuple):
-    """Weights from `columns` to `rows`. `values` is a view: writing to it changes the model."""
-
-    values: np.ndarray
-    rows: list[str]
-    columns: list[str]
-
-
-@kernel
-def _finite(values: Any) -> bool:
-    return all_finite(values)
 
 
 @dataclass(kw_only=True, eq=False)
 class Model:
-    """A zoo agent. Its dataclass fields are its settings.
+    """An agent that Tempo can train, save and look into. Its dataclass fields are its settings.
 
-    A subclass implements `_fit`, `_advance`, `_tensors` and `_restore`. Its state is an array with
-    a row for each episode, and a row filled with `rest` is the state at an episode's start.
+    A subclass implements `_fit` and `_advance`, and `_tensors` and `_restore` if it learns. Its
+    state is an array with a row for each episode, and a row filled with `rest` starts an episode.
+
+    Attributes:
+        layout: Where the parts of its observations and actions lie, once it is fitted.
     """
 
     name: ClassVar[str]
     learns: ClassVar[bool] = True  # if not, `fit` only tells it the task
     acts: ClassVar[bool] = False  # whether it chooses an active env's controls, or holds them fixed
-    absorbs_validation: ClassVar[bool] = False  # whether it ends by learning those recordings too
-    episodes_at_once: ClassVar[int | None] = None  # if each one's state is large
+    absorbs_validation: ClassVar[bool] = False  # whether it ends by learning the held-out items too
+    episodes_at_once: ClassVar[int | None] = None  # a limit, if each episode's state is large
     rest: ClassVar[float] = 0
     default_presentations: ClassVar[int] = 100_000
     grid: ClassVar[list[dict[str, Any]]] = [{}]  # the settings that a tuned suite chooses among
 
     def __post_init__(self) -> None:
-        self._record: dict[str, Any] | None = None
-        self._commands = np.empty(0, np.float32)
+        self._record: Record | None = None
         self._example_state: np.ndarray | None = None
         self._check_settings()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self.__dict__.get("_record") is not None and name in self._setting_names():
+        is_fitted = self.__dict__.get("_record") is not None
+        if is_fitted and any(field.name == name for field in fields(self)):
             raise AttributeError(
                 f"{name} cannot be changed once the model is fitted; make a new model with "
                 f"{name}={value!r} and fit that"
             )
         super().__setattr__(name, value)
 
-    def _setting_names(self) -> set[str]:
-        return {field.name for field in fields(self)}
+    # What a subclass provides.
 
     def _check_settings(self) -> None:
-        """Raise if a setting is not allowed."""
+        """Raise a ValueError if a setting is not allowed."""
 
     def _fit(self, training: TrainingRun) -> None:
+        """Learn from the run's episodes."""
         raise NotImplementedError
 
     def _advance(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Actions for (n, time) readings, and a new state: each episode's at its own length."""
+        """Outputs for (n, time, channels) readings, and each episode's state at its own length."""
         raise NotImplementedError
 
-    def _step(
-        self, readings: np.ndarray, state: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        actions, state = self._advance(readings, state, None)
-        return actions[:, 0], state
-
-    def _act(
-        self, observations: np.ndarray, state: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """One step on whole observations. Of an active env's, a passive model sees the reading."""
-        if not len(self._commands):
-            return self._step(observations, state)
-        actions, state = self._step(observations[:, :1].copy(), state)
-        return np.hstack([actions, np.tile(self._commands, (len(actions), 1))]), state
-
-    def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:
-        return {}
-
     def _tensors(self) -> Tensors:
+        """All that `save` must write besides the record."""
         return {}
 
     def _restore(self, tensors: Tensors) -> None:
         """Become the model that gave these `_tensors`."""
 
-    def _check_restored_without_probe(self, tensors: Tensors) -> None:
-        """Raise if a file without probe outputs, as format 1 is, cannot have held all the model."""
+    # What a subclass may refine.
+
+    def _default_budget(self, task: BaseTask) -> int:
+        return self.default_presentations
+
+    def _run(self, readings: np.ndarray, lengths: np.ndarray | None) -> np.ndarray:
+        """Outputs for whole episodes, whose last states nobody needs."""
+        size = self.episodes_at_once
+        if size is None:
+            return self._advance(readings, None, lengths)[0]
+        parts = (slice(first, first + size) for first in range(0, len(readings), size))
+        return np.concatenate(
+            [
+                self._advance(readings[p], None, None if lengths is None else lengths[p])[0]
+                for p in parts
+            ]
+        )
+
+    def _act(
+        self, observations: np.ndarray, state: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One step. A model that does not act sees the readings, and holds the controls fixed."""
+        if not self.layout.controls:
+            outputs, state = self._advance(observations[:, None], state, None)
+            return outputs[:, 0], state
+        outputs, state = self._advance(observations[:, None, self.layout.readings], state, None)
+        return np.hstack([outputs[:, 0], np.tile(self._commands, (len(outputs), 1))]), state
+
+    def _is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
+        """Whether the rows of `state` are like those of `example`, a state of this model."""
+        return state.dtype == example.dtype and state.shape[1:] == example.shape[1:]
+
+    def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:
+        return {}
+
+    def weights(self) -> dict[str, Matrix]:
+        """The weight matrices by name, each with the names of its rows and columns."""
+        return {}
+
+    @property
+    def n_parameters(self) -> int:
+        """How many numbers training sets."""
+        return sum(matrix.values.size for matrix in self.weights().values())
+
+    # Settings and training.
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The arguments of `make` that give this model."""
         return {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
 
     @property
-    def record(self) -> dict[str, Any]:
-        """How the model was fitted: `settings`, `task`, `presentations`, `seed` and `history`."""
+    def is_fitted(self) -> bool:
+        """Whether it has been fitted or loaded."""
+        return self._record is not None
+
+    @property
+    def record(self) -> Record:
+        """How the model was fitted. It raises a ValueError if it was not."""
         if self._record is None:
             raise ValueError(f"this {self.name} model is not fitted; call fit(env) first")
         return self._record
 
     @property
     def label_names(self) -> list[str]:
-        return list(self.record["task"]["label_names"])
+        """The category that each score stands for."""
+        return list(self.record.task.label_names)
 
     @property
     def history(self) -> list[dict[str, float]]:
         """The learning curve: scores on validation episodes, by presentations seen."""
-        return list(self.record["history"])
-
-    @property
-    def n_parameters(self) -> int:
-        """How many numbers training sets."""
-        return sum(matrix.values.size for matrix in self.weights().values())
+        return list(self.record.history)
 
     def fit(
         self,
@@ -150,68 +169,47 @@ class Model:
             seed: Sets the first weights and the episodes.
             progress: Whether to draw a bar; or a function to call with each number of laps done.
             **conditions: As in `gym.make`.
+
+        Returns:
+            This model.
+
+        Raises:
+            ValueError: If an argument is not allowed, or training diverges.
         """
         task = get_task(env, **conditions)
         split_for(env, "train")  # refuses an env that was made for another split
-        budget, seed = self._budget(presentations, task), check_int("seed", seed, 0)
-        fresh = replace(self)
+        if presentations is None:
+            presentations = self._default_budget(task)
+        budget, seed = check_int("presentations", presentations), check_int("seed", seed, 0)
         with reporting(progress if self.learns else False, self.name, budget) as report:
             training = TrainingRun(task.for_seed(seed), budget, seed, report)
-            fresh._start_record(training, env, conditions)
+            fresh = self._started(training, env, conditions)
             fresh._fit(training)
         self.__dict__ = fresh.__dict__
         return self
 
-    def _budget(self, presentations: int | None, task: Task) -> int:
-        return check_int(
-            "presentations", self._usual_budget(task) if presentations is None else presentations
+    def _started(self, training: TrainingRun, env: TaskLike, conditions: dict[str, Any]) -> Self:
+        """A new model with these settings, and the record of a training that is about to begin."""
+        fresh, task = replace(self), TaskRecord.of(training.task, env, conditions)
+        settings = copy.deepcopy(fresh.settings)
+        budget, seed, history = training.presentations, training.seed, training.history
+        fresh._use_record(Record(self.name, settings, task, budget, seed, history))
+        return fresh
+
+    def _use_record(self, record: Record) -> None:
+        self._record = record
+        self._use_conditions(record.task.parsed_conditions)
+
+    def _use_conditions(self, conditions: Conditions) -> None:
+        """Answer in the layout that these conditions give."""
+        self.layout = Layout(
+            len(conditions.angles), len(self.label_names), len(conditions.controls)
         )
+        self._observation_size = self.layout.observation_size
+        fixed = dict(zip(CONTROLS, conditions.fixed_controls, strict=True))
+        self._commands = np.array([fixed[name] for name in conditions.controls], np.float32)
 
-    def _usual_budget(self, task: Task) -> int:
-        return self.default_presentations
-
-    def _start_record(
-        self, training: TrainingRun, env: TaskLike, conditions: dict[str, Any]
-    ) -> None:
-        described = provenance.describe(training.task, env, conditions)
-        record = {
-            "model": self.name, "settings": copy.deepcopy(self.settings), "task": described,
-            "presentations": training.presentations, "seed": training.seed, "history": training.history,
-        }  # fmt: skip
-        self._adopt(record)
-
-    def _adopt(self, record: dict[str, Any]) -> None:
-        self._record, conditions = record, record["task"]["conditions"]
-        self._command(conditions["controls"], conditions["fixed_controls"])
-
-    def _command(self, controls: Sequence[str], fixed: Mapping[str, float]) -> None:
-        self._commands = np.array([fixed.get(name, 0) for name in controls], np.float32)
-
-    def training_task(self) -> Task:
-        """The task that it was fitted on, if that was a registered env and has not changed."""
-        return provenance.rebuild(self.record["task"])
-
-    def holding(self, task: Task) -> Task:
-        """The task as this model meets it.
-
-        It holds the controls of its training unless the task fixes any. Recordings come in the
-        scaling of its training, with the validation series that it did not train on.
-        """
-        if self._record is None:
-            return task
-        if self.learns:
-            task = provenance.with_its_scaling(self._record["task"], self._record["seed"], task)
-        return provenance.with_its_controls(self._record["task"], task)
-
-    def for_task(self, task: Task) -> Self:
-        """This model, if its answers mean what the task's labels do; otherwise an error."""
-        task = self.holding(task)
-        if not self.learns:
-            return replace(self).fit(task, seed=self._record["seed"] if self._record else 0)
-        provenance.check_suits(self.record["task"], self.name, task)
-        suited = copy.copy(self)
-        suited._command(task.conditions.controls, task.conditions.as_json()["fixed_controls"])
-        return suited
+    # Using it.
 
     def predict(
         self,
@@ -220,119 +218,107 @@ class Model:
         episode_start: Any = None,
         deterministic: bool = True,
     ) -> tuple[np.ndarray, Any]:
-        """One step, for one observation or a batch. See `Agent`."""
+        """One step, as in Stable-Baselines3.
+
+        Args:
+            observation: One observation, or a batch of them.
+            state: None at first, and then what the last call returned.
+            episode_start: True for the rows that begin an episode, and so must forget.
+            deterministic: Part of the protocol. These models never sample their actions.
+
+        Returns:
+            The action or the batch of actions, and the state for the next call.
+
+        Raises:
+            ValueError: If the model is not fitted, or an argument does not suit it.
+        """
+        self.record  # noqa: B018  (raises if not fitted)
         observation = np.asarray(observation, np.float32)
-        width = len(self._commands) + 2 if len(self._commands) else 1
-        if observation.shape[-1:] != (width,) or observation.ndim > 2:
-            self._checked(observation, "observation")
-            raise ValueError(
-                f"observation must have shape ({width},) or (n, {width}), got {observation.shape}; "
-                "for an env with other controls, use model.for_task(get_task(env))"
-            )
-        readings = self._checked(observation.reshape(-1, width), "observation")
+        observations = check_observations(observation, self.layout, self._observation_size)
         if state is not None:
-            if self._example_state is None:
-                self._example_state = self._act(readings[:1], None)[1][:0]
-            has_rows = type(state) is np.ndarray and state.shape[:1] == readings.shape[:1]
-            if not (has_rows and self._is_own_state(state, self._example_state)):
-                raise ValueError(
-                    f"state must be None or what this {self.name} model's predict returned for "
-                    f"{len(readings)} observations"
-                )
-            if episode_start is not None and np.count_nonzero(episode_start):
-                if np.size(episode_start) not in (1, len(state)):
-                    raise ValueError(
-                        f"episode_start must be {len(state)} flags, got {episode_start}"
-                    )
-                state = state.copy()
-                state[np.resize(np.asarray(episode_start, bool), len(state))] = self.rest
-        actions, state = self._act(readings, state)
+            state = self._checked_state(state, observations, episode_start)
+        actions, state = self._act(observations, state)
         if self._example_state is None:
             self._example_state = state[:0].copy()
         return (actions if observation.ndim == 2 else actions[0]), state
 
-    def _is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
-        """Whether the rows of `state` are like those of `example`, a state of this model."""
-        return state.dtype == example.dtype and state.shape[1:] == example.shape[1:]
+    def _checked_state(self, state: Any, observations: np.ndarray, starts: Any) -> np.ndarray:
+        """The state, with the rows that start an episode put back to rest."""
+        if self._example_state is None:
+            self._example_state = self._act(observations[:1], None)[1][:0]
+        has_rows = type(state) is np.ndarray and state.shape[:1] == observations.shape[:1]
+        if not (has_rows and self._is_own_state(state, self._example_state)):
+            raise ValueError(
+                f"state must be None or what this {self.name} model's predict returned for "
+                f"{len(observations)} observations"
+            )
+        if starts is not None and np.count_nonzero(starts):
+            if np.size(starts) not in (1, len(state)):
+                raise ValueError(f"episode_start must be {len(state)} flags, got {starts}")
+            state = state.copy()
+            state[np.resize(np.asarray(starts, bool), len(state))] = self.rest
+        return state
 
     def run(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
-        """The (n, time, 1 + K) actions that stepping `predict` through (n, time) readings gives.
+        """The actions that stepping `predict` through whole episodes gives, without any commands.
 
-        With `lengths`, what lies past an episode's length is not computed and means nothing.
+        Args:
+            readings: (n, time), or (n, time, channels).
+            lengths: Each episode's steps. What lies past them is not computed and means nothing.
+
+        Returns:
+            (n, time, channels + categories): the predictions, then the scores.
+
+        Raises:
+            ValueError: If the model is not fitted, or the readings are not finite or not its shape.
         """
-        readings, lengths = self._sequences(readings, lengths)
-        return self._advance(readings, None, lengths)[0]
+        return self._run(*self._sequences(readings, lengths))
 
     def states(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> Tensors:
-        """Named (n, time, units) activity: "hidden", and any gates and cell states."""
-        return self._states(*self._sequences(readings, lengths))
+        """Named (n, time, units) activity: "hidden", and any gates and cell states.
 
-    def weights(self) -> dict[str, Matrix]:
-        """The named weight matrices."""
-        return {}
-
-    @property
-    def state_size(self) -> int:
-        """The length of the state vector that `transition` takes; 0 if the model has none."""
-        return 0
-
-    def transition(self, states: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The network as a dynamical system: (n, state_size) states and (n,) readings give the
-        next states and the predictions. It starts with `rest` in every entry.
+        The arguments and errors are those of `run`.
         """
-        raise NotImplementedError(f"{self.name} has no state vector of fixed size")
+        return self._states(*self._sequences(readings, lengths))
 
     def generate(
         self, readings: ArrayLike, steps: int, lengths: ArrayLike | None = None
     ) -> np.ndarray:
-        """See (n, time) readings, then run in closed loop: each prediction is the next input.
+        """See some readings, then run in closed loop: each prediction is the next input.
 
-        Returns the (n, steps) readings that the model expects to follow. A prediction is held to
-        the sensor's range, [0, 1], as it is fed back.
+        A prediction is held to the sensor's range, [0, 1], as it is fed back. `readings`,
+        `lengths` and the errors are those of `run`.
+
+        Returns:
+            The (n, steps) readings that it expects to follow, with a channel axis if given one.
         """
-        readings, lengths = self._sequences(readings, lengths)
-        actions, state = self._advance(readings, None, lengths)
-        generated = np.empty((len(readings), check_int("steps", steps)), np.float32)
-        generated[:, 0] = actions[
-            np.arange(len(readings)), -1 if lengths is None else lengths - 1, 0
-        ]
-        for t in range(1, generated.shape[1]):
-            actions, state = self._feed_back(generated[:, t - 1 : t].clip(0, 1), state)
-            generated[:, t] = actions[:, 0]
+        seen, lengths = self._sequences(readings, lengths)
+        generated = self._generate(seen, check_int("steps", steps), lengths)
+        return generated if np.ndim(readings) == 3 else generated[..., 0]
+
+    def _generate(self, seen: np.ndarray, steps: int, lengths: np.ndarray | None) -> np.ndarray:
+        outputs, state = self._advance(seen, None, lengths)
+        predictions, ends = self.layout.predictions, -1 if lengths is None else lengths - 1
+        generated = np.empty((len(seen), steps, self.layout.channels), np.float32)
+        generated[:, 0] = outputs[np.arange(len(seen)), ends, predictions]
+        for t in range(1, steps):
+            outputs, state = self._advance(generated[:, t - 1 : t].clip(0, 1), state, None)
+            generated[:, t] = outputs[:, 0, predictions]
         return generated
-
-    def _feed_back(
-        self, predictions: np.ndarray, state: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self._step(predictions, state)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a safetensors file that `tempo_models.load` reads."""
-        record, tensors = self.record, self._tensors()
-        if self.learns:
-            scaling = record.get("scaling", {})
-            mean, spread = scaling.get("mean") or 0.5, min(scaling.get("spread", 1), 0.5)
-            tensors |= probe.take(self.run, mean, spread)
-        storage.write(path, record, tensors)
-
-    def _checked(self, readings: np.ndarray, name: str) -> np.ndarray:
-        self.record  # noqa: B018  (raises if not fitted)
-        if not _finite(readings.ravel()):
-            raise ValueError(f"{name} must be finite, got {readings[~np.isfinite(readings)][0]}")
-        return readings
 
     def _sequences(
         self, readings: ArrayLike, lengths: ArrayLike | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        array = np.array(readings, np.float32, order="C")
-        if array.ndim != 2 or array.size == 0:
-            raise ValueError(f"readings must have shape (episodes, time), got {array.shape}")
-        if lengths is None:
-            return self._checked(array, "readings"), None
-        steps = np.array(lengths, np.int64)
-        if steps.shape != array.shape[:1] or steps.min() < 1 or steps.max() > array.shape[1]:
-            raise ValueError(
-                f"lengths must be {len(array)} numbers from 1 to {array.shape[1]}, got {steps}"
-            )
-        array[np.arange(array.shape[1]) >= steps[:, None]] = 0
-        return self._checked(array, "readings"), steps
+        self.record  # noqa: B018  (raises if not fitted)
+        return check_sequences(readings, lengths, self.layout.channels)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a safetensors file that `tempo_models.load` reads.
+
+        Raises:
+            ValueError: If the model is not fitted.
+        """
+        record, tensors = self.record, self._tensors()
+        if self.learns:
+            tensors |= probe.take(self.run, record.scaling, self.layout.channels)
+        storage.write(path, record.as_json(), tensors)

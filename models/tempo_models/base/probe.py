@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tempo_models.base.scaling import Scaling
+
 EPISODES, STEPS = 8, 48
 NUDGE = 1e-4  # of the readings' spread
 NAMES = ("probe:readings", "probe:actions", "probe:tolerance")
@@ -11,13 +13,15 @@ NAMES = ("probe:readings", "probe:actions", "probe:tolerance")
 Run = Callable[[np.ndarray], np.ndarray]
 
 
-def take(run: Run, mean: float, spread: float) -> dict[str, np.ndarray]:
-    """The probe's tensors, for readings of this mean and spread.
+def take(run: Run, scaling: Scaling | None, channels: int) -> dict[str, np.ndarray]:
+    """The probe's tensors, for readings like those of the training.
 
     Another machine rounds differently, and a chaotic network magnifies that. So the tolerance for
     each output is measured, as ten times the effect of a tiny change in the readings.
     """
-    values, nudges = np.random.default_rng(0).uniform(-1, 1, (2, EPISODES, STEPS))
+    mean, spread, _ = scaling or Scaling.identity(channels)
+    mean, spread = np.where(mean, mean, 0.5), np.minimum(spread, 0.5)  # unscaled: all of [0, 1]
+    values, nudges = np.random.default_rng(0).uniform(-1, 1, (2, EPISODES, STEPS, channels))
     readings = (mean + spread * values).astype(np.float32)
     actions = run(readings)
     nudged = run(readings + NUDGE * spread * np.sign(nudges))

@@ -1,7 +1,7 @@
-"""How readings become a network's input, and its outputs an action.
+"""How readings become a network's inputs, and its outputs an action.
 
-The input is the current reading alone, standardised. The first output is the change to the next
-reading, in units of the typical change.
+The inputs are the current readings alone, each standardised. The first outputs are the changes to
+the next readings, each in units of its channel's typical change.
 """
 
 from typing import Any, NamedTuple, Self
@@ -9,36 +9,57 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tempo_env.compiled import inline, kernel
-from tempo_env.episodes.stream import Batch
+from tempo_env.episodes.batch import Batch
 
-# What the outputs after the first are, and so how they become scores.
-LOGITS, SCORES, PAPER = range(3)  # PAPER: every output, the first too, is a logistic unit's sum
+# What a network's outputs are, and so how they become an action.
+LOGITS = 0  # changes, then logits
+SCORES = 1  # changes, then scores as they are
+LOGISTIC = 2  # the sums of logistic units, for predictions and scores alike, as in the 2007 paper
 
 
 class Scaling(NamedTuple):
-    mean: float = 0.0
-    spread: float = 1.0
-    change: float = 1.0
+    """Each channel's mean, standard deviation and root-mean-square change, as float64 arrays."""
+
+    mean: np.ndarray
+    spread: np.ndarray
+    change: np.ndarray
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
-        inside = batch.labels >= 0
-        readings = batch.readings.astype(np.float64)
-        seen = readings[:, :-1][inside]
-        changes = np.nan_to_num(batch.targets[inside] - seen)
-        spread, change = float(seen.std()), float(np.sqrt(np.mean(changes**2)))
-        return cls(float(seen.mean()), *(size if size > 1e-6 else 1.0 for size in (spread, change)))
+        """The scaling of some training episodes. A constant channel is only shifted."""
+        columns = []
+        for seen, targets in zip(
+            batch.inputs[batch.inside].T, batch.channel_targets[batch.inside].T, strict=True
+        ):
+            seen = seen.astype(np.float64)
+            change = np.sqrt(np.mean(np.nan_to_num(targets - seen) ** 2))
+            columns.append([seen.mean(), *(s if s > 1e-6 else 1.0 for s in (seen.std(), change))])
+        return cls(*np.array(columns).T.copy())
+
+    @classmethod
+    def identity(cls, channels: int) -> Self:
+        """The scaling that changes nothing."""
+        return cls(np.zeros(channels), np.ones(channels), np.ones(channels))
+
+    def as_json(self) -> dict[str, Any]:
+        """Each part as a list, or as one number if there is one channel."""
+        return {name: values.squeeze().tolist() for name, values in self._asdict().items()}
+
+    @classmethod
+    def from_json(cls, written: dict[str, Any]) -> Self:
+        """The reverse of `as_json`."""
+        return cls(**{name: np.array(part, np.float64, ndmin=1) for name, part in written.items()})
 
     def inputs(self, readings: np.ndarray) -> np.ndarray:
-        """(n, time, 1) inputs for (n, time) readings."""
-        inputs = np.empty((*readings.shape, 1), np.float32)
+        """A network's inputs for (n, time, channels) readings."""
+        inputs = np.empty(readings.shape, np.float32)
         encode(self.mean, self.spread, np.ascontiguousarray(readings), inputs)
         return inputs
 
     def actions(
         self, readings: np.ndarray, outputs: np.ndarray, lengths: np.ndarray | None, kind: int
     ) -> np.ndarray:
-        """Turn (n, time, 1 + K) outputs into actions, in place."""
+        """Turn a network's (n, time, outputs) into predictions and scores, in place."""
         lengths = np.full(len(readings), readings.shape[1]) if lengths is None else lengths
         decode(self.change, kind, np.ascontiguousarray(readings), lengths, outputs)
         return outputs
@@ -46,15 +67,18 @@ class Scaling(NamedTuple):
 
 @inline
 def scaled_change(change: float, reading: Any, following: Any) -> Any:
-    """What the first output should be."""
+    """What a channel's output should be."""
     return (following - reading) * np.float32(1 / change)
 
 
 @kernel
-def encode(mean: float, spread: float, readings: Any, inputs: Any) -> None:
-    for i in range(readings.shape[0]):
-        for t in range(readings.shape[1]):
-            inputs[i, t, 0] = (readings[i, t] - np.float32(mean)) * np.float32(1 / spread)
+def encode(mean: Any, spread: Any, readings: Any, inputs: Any) -> None:
+    """The kernel of `Scaling.inputs`."""
+    for channel in range(readings.shape[2]):
+        shift, gain = np.float32(mean[channel]), np.float32(1 / spread[channel])
+        for i in range(readings.shape[0]):
+            for t in range(readings.shape[1]):
+                inputs[i, t, channel] = (readings[i, t, channel] - shift) * gain
 
 
 @inline
@@ -70,14 +94,17 @@ def _softmax(scores: Any) -> None:
 
 
 @kernel
-def decode(change: float, kind: int, readings: Any, lengths: Any, outputs: Any) -> None:
+def decode(change: Any, kind: int, readings: Any, lengths: Any, outputs: Any) -> None:
+    """The kernel of `Scaling.actions`."""
+    channels = readings.shape[2]
     for i in range(len(lengths)):
         for t in range(lengths[i]):
             output = outputs[i, t]
-            if kind == PAPER:
+            if kind == LOGISTIC:
                 for k in range(len(output)):
                     output[k] = 1 / (1 + np.exp(-output[k]))
                 continue
-            output[0] = readings[i, t] + change * output[0]
-            if kind == LOGITS:
-                _softmax(output[1:])
+            for channel in range(channels):
+                output[channel] = readings[i, t, channel] + change[channel] * output[channel]
+            if kind == LOGITS and len(output) > channels:
+                _softmax(output[channels:])

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tempo_env.episodes.stream import Batch, Stream, openings
+from tempo_env.episodes.batch import Batch, concatenate
+from tempo_env.episodes.stream import Stream
 from tempo_env.scoring.metrics import Scores, Tally
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
 
 OBJECTIVES = {"both": (1.0, 1.0), "prediction": (1.0, 0.0), "category": (0.0, 1.0)}
 
@@ -32,7 +33,7 @@ def validation_loss(scores: Scores, objective: str = "both") -> float:
 class TrainingRun:
     """One training run's data. It never touches the test split."""
 
-    task: Task
+    task: BaseTask
     presentations: int
     seed: int
     report: Callable[[int], Any]
@@ -41,6 +42,7 @@ class TrainingRun:
 
     @property
     def episodes(self) -> int:
+        """The budget in episodes, rounded up."""
         return -(-self.presentations // self.task.conditions.presentations)
 
     def generator(self) -> np.random.Generator:
@@ -50,7 +52,7 @@ class TrainingRun:
     def preview(self) -> Batch:
         """The first training episodes, to take scales from. An unusually long one is cut short."""
         pieces = Stream(self.task, self.seed).pieces(min(self.episodes, self._sample_size))
-        return openings(pieces, self.task.usual_length)
+        return concatenate(piece.cut_off(self.task.usual_length) for piece in pieces)
 
     def batches(self, multiple: int = 1) -> Iterator[Batch]:
         """The training episodes, in chunks of a `multiple` of episodes that fit in cache."""
@@ -72,6 +74,7 @@ class TrainingRun:
         return min(2**17, self.episodes * self.task.usual_length // CHECKS)
 
     def spend(self, episodes: int) -> None:
+        """Count episodes against the budget, and report them."""
         self.done += episodes
         self.report(episodes * self.task.conditions.presentations)
 
@@ -83,9 +86,7 @@ class TrainingRun:
 
     def validate(self, run: Runner) -> Scores:
         """Score a model on the validation episodes, and add that to the learning curve."""
-        return self.note(
-            (batch, run(batch.readings[:, :-1], batch.lengths)) for batch in self.validation
-        )
+        return self.note((batch, run(batch.inputs, batch.lengths)) for batch in self.validation)
 
     def note(self, played: Iterable[tuple[Batch, np.ndarray]]) -> Scores:
         """The same, for validation batches with the actions that were given in them."""
@@ -106,6 +107,5 @@ class TrainingRun:
     @cached_property
     def validation(self) -> list[Batch]:
         """The validation episodes, in order."""
-        shown = self.task.for_split("validation")
-        count = len(shown.shapes) if shown.replayed else self._sample_size
+        count = self.task.for_split("validation").n_episodes or self._sample_size
         return list(Stream(self.task, self.seed, "validation").pieces(count))

@@ -94,6 +94,29 @@ class Scan(NamedTuple):
         )
         return Run(outputs, state, values, lengths, order, tape)
 
+    def advance(self, inputs: np.ndarray, state: Any, lengths: Any) -> tuple[np.ndarray, Any]:
+        """The outputs, and each episode's state at its own length."""
+        run = self.forward(inputs, state, lengths)
+        return run.outputs, run.state
+
+    def activity(self, inputs: np.ndarray, lengths: Any) -> dict[str, np.ndarray]:
+        """Each of the cell's values by name, as (n, time, units)."""
+        trace = self.forward(inputs, None, lengths, trace=True).trace
+        return {name: trace[:, :, i] for i, name in enumerate(self.cell.values)}
+
+    @property
+    def state_size(self) -> int:
+        """The numbers in one episode's state."""
+        return self.cell.carried * self.units
+
+    def to_vectors(self, state: np.ndarray) -> np.ndarray:
+        """A state as (n, state_size)."""
+        return state.reshape(len(state), self.state_size)
+
+    def from_vectors(self, vectors: np.ndarray) -> np.ndarray:
+        """The reverse of `to_vectors`."""
+        return vectors.reshape(len(vectors), self.cell.carried, self.units)
+
     def backward(
         self,
         run: Run,

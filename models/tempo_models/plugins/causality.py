@@ -17,7 +17,7 @@ class LookAheadError(ValueError):
 
 
 def check_causal(module: nn.Module, inputs: Tensor, when: str, *, thorough: bool = False) -> None:
-    """Probe a copy of `module` with (batch, time, 1) inputs, in evaluation and in training mode.
+    """Probe a copy of `module` with (batch, time, channels) inputs, in both of its modes.
 
     `thorough` cuts at every step, up to 256 of them, and not only at a dozen.
     """
@@ -39,7 +39,8 @@ def _fault(module: nn.Module, inputs: Tensor, other: Tensor, cuts: list[int]) ->
         # A call in training mode may change the module, as spectral_norm's does.
         unchanged = copy.deepcopy(module) if module.training else module
         with seeded(0, str(inputs.device)):  # the same dropout each time
-            return torch.as_tensor(unchanged(values.clone())).float().clone()
+            result = unchanged(values.clone())
+        return (result[0] if isinstance(result, tuple) else result).float().clone()
 
     expected = run(inputs)
     limit = TOLERANCE * max(1.0, float(expected.abs().max()))
@@ -71,4 +72,20 @@ def _fault(module: nn.Module, inputs: Tensor, other: Tensor, cuts: list[int]) ->
         # Another length can take another route through torch's kernels, with other rounding.
         if differs(run(inputs[:, :cut]), expected[:, :cut], slack):
             return "it looks ahead: its early outputs depend on how long the sequence will be"
+    stepped = None if module.training else _in_pieces(module, inputs, cuts)
+    if stepped is not None and differs(stepped, expected, slack):
+        return "carrying its state from one call to the next does not equal one whole pass"
     return None
+
+
+def _in_pieces(module: nn.Module, inputs: Tensor, cuts: list[int]) -> Tensor | None:
+    """The outputs when the inputs come in several calls, or None if the module has no state."""
+    outputs, state = [], None
+    for piece in inputs.tensor_split(sorted({1, 2, *cuts[:: max(1, len(cuts) // 4)]}), dim=1):
+        if piece.shape[1]:
+            result = module(piece.clone()) if state is None else module(piece.clone(), state)
+            if not isinstance(result, tuple) or result[1] is None:
+                return None
+            outputs.append(result[0].float())
+            state = result[1]
+    return torch.cat(outputs, dim=1)

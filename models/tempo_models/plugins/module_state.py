@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tempo_models.base.abilities import Matrix
+
 ATTRIBUTE = "attribute:"  # begins the name of an array that is not in the state_dict
 
 _TORCH_OWN = frozenset(vars(nn.Module()))
@@ -25,6 +27,17 @@ def to_numpy(tensor: Tensor) -> np.ndarray:
     if tensor.is_floating_point() and tensor.dtype not in _NUMPY_FLOATS:
         tensor = tensor.float()
     return tensor.numpy(force=True)
+
+
+def named_matrices(module: nn.Module, from_hidden: tuple[str, ...]) -> dict[str, Matrix]:
+    """Each parameter as a matrix. Those in `from_hidden` have the hidden units as columns."""
+    matrices = {}
+    for name, parameter in module.named_parameters():
+        values = np.atleast_1d(to_numpy(parameter))
+        values = values.reshape(len(values), -1)
+        rows, columns = ([str(i + 1) for i in range(n)] for n in values.shape)
+        matrices[name] = Matrix(values, rows, ["h" * (name in from_hidden) + c for c in columns])
+    return matrices
 
 
 def arrays_of(module: nn.Module) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """The training loss, as its gradient by a network's outputs.
 
-The loss is a mean over steps: a × (first output − scaled change)² + b × cross-entropy.
+loss = a × mean (output − scaled change)² + b × mean cross-entropy, where the first mean is over
+steps and channels, and the second over the steps at which an answer is due.
 """
 
 from collections.abc import Sequence
@@ -8,9 +9,48 @@ from typing import Any
 
 import numpy as np
 
-from tempo_env.compiled import kernel
+from tempo_env.compiled import inline, kernel
+from tempo_env.episodes.batch import NO_LABEL
 from tempo_models.base.scaling import scaled_change
 from tempo_models.engine.lanes import LANES, aligned, exp, load, scratch, spread, store
+
+
+@inline
+def _prediction_gradient(
+    outputs: Any, readings: Any, targets: Any, steps: int, change: Any, weight: float, gradient: Any
+) -> None:
+    """One episode's 2 × weight × (output − scaled change), where there is a target."""
+    for channel in range(readings.shape[1]):
+        for t in range(steps):
+            wanted = scaled_change(change[channel], readings[t, channel], targets[t, channel])
+            if not np.isnan(wanted):
+                gradient[t, channel] = np.float32(2 * weight) * (outputs[t, channel] - wanted)
+
+
+@inline
+def _category_gradient(
+    outputs: Any, labels: Any, count: int, channels: int, weight: float, rows: Any, gradient: Any
+) -> None:
+    """weight × (softmax − one-hot) for `count` steps, each of which takes a lane of `rows`."""
+    categories = outputs.shape[1] - channels
+    for k in range(categories):
+        for lane in range(count):
+            rows[np.uint64(k * LANES + lane)] = outputs[lane, np.uint64(channels + k)]
+    highest, total = load(rows, 0), spread(0)
+    for k in range(categories):
+        highest = max(highest, load(rows, k))
+    for k in range(categories):
+        store(rows, k, exp(load(rows, k) - highest))
+        total += load(rows, k)
+    for k in range(categories):
+        store(rows, k, load(rows, k) * (weight / total))
+        for lane in range(count):
+            gradient[lane, np.uint64(channels + k)] = rows[np.uint64(k * LANES + lane)]
+    for lane in range(count):
+        if labels[lane] == NO_LABEL:
+            gradient[lane, channels:] = 0
+        else:
+            gradient[lane, np.uint64(channels + labels[lane])] -= weight
 
 
 @kernel
@@ -20,36 +60,23 @@ def _gradient(
     targets: Any,
     labels: Any,
     lengths: Any,
-    change: float,
+    change: Any,
     a: float,
     b: float,
     work: Any,
     gradient: Any,
 ) -> None:
-    rows, categories = work[aligned(work) :], outputs.shape[2] - 1
+    rows, channels = work[aligned(work) :], readings.shape[2]
     for i in range(len(lengths)):
-        for t in range(lengths[i]):
-            wanted = scaled_change(change, readings[i, t], targets[i, t])
-            if not np.isnan(wanted):
-                gradient[i, t, 0] = np.float32(2 * a) * (outputs[i, t, 0] - wanted)
-        for first in range(0, lengths[i] if categories else 0, LANES):
-            count = min(LANES, lengths[i] - first)
-            logits, result = outputs[i, first:], gradient[i, first:]
-            for k in range(categories):
-                for lane in range(count):
-                    rows[np.uint64(k * LANES + lane)] = logits[lane, 1 + k]
-            highest, total = load(rows, 0), spread(0)
-            for k in range(categories):
-                highest = max(highest, load(rows, k))
-            for k in range(categories):
-                store(rows, k, exp(load(rows, k) - highest))
-                total += load(rows, k)
-            for k in range(categories):
-                store(rows, k, load(rows, k) * (b / total))
-                for lane in range(count):
-                    result[lane, 1 + k] = rows[np.uint64(k * LANES + lane)]
-            for lane in range(count):
-                result[lane, 1 + labels[i, first + lane]] -= b
+        _prediction_gradient(
+            outputs[i], readings[i], targets[i], lengths[i], change, a, gradient[i]
+        )
+        if outputs.shape[2] > channels:  # the RNNPB has no category outputs
+            for t in range(0, lengths[i], LANES):
+                count = min(LANES, lengths[i] - t)
+                _category_gradient(
+                    outputs[i, t:], labels[i, t:], count, channels, b, rows, gradient[i, t:]
+                )
 
 
 def loss_gradient(
@@ -58,12 +85,12 @@ def loss_gradient(
     targets: np.ndarray,
     labels: np.ndarray,
     lengths: np.ndarray,
-    change: float,
+    change: np.ndarray,
     weights: Sequence[float],
 ) -> np.ndarray:
-    """The gradient by (n, time, 1 + K) outputs. It is 0 past each episode's length.
+    """The gradient by (n, time, outputs). It is 0 past each episode's length.
 
-    `weights` are those of one step's two terms: a and b, over the number of steps in the batch.
+    `weights` are a and b, each over the number of terms in its mean.
     """
     gradient = np.zeros(outputs.shape, np.float32)
     outputs, readings, labels = map(np.ascontiguousarray, (outputs, readings, labels))

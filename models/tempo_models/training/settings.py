@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from tempo_env.util.checks import check_choice, check_float, check_int
-from tempo_models.base.model import Model
+from tempo_models.base.network_model import NetworkModel
 from tempo_models.base.training_run import OBJECTIVES
 
 
 @dataclass(kw_only=True, eq=False)
-class TrainedThroughTime(Model):
+class TrainedThroughTime(NetworkModel):
     """A model that Adam trains by back-propagation through time.
 
     Attributes:

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from tempo_env.episodes.stream import Batch, by_length
+from tempo_env.episodes.batch import NO_LABEL, Batch, by_length
 from tempo_env.scoring.metrics import NotFiniteError
-from tempo_models.base.scaling import Scaling
 from tempo_models.base.training_run import OBJECTIVES, TrainingRun, validation_loss
 from tempo_models.training.loss import loss_gradient
 from tempo_models.training.settings import TrainedThroughTime
@@ -20,8 +19,9 @@ from tempo_models.training.settings import TrainedThroughTime
 WARM_UP = 0.03
 MAX_GRADIENT_NORM = 1.0
 
-# (inputs, state, lengths, labels) -> (outputs, state, backward). `backward` turns a gradient by the outputs
-# into those by the module's trainable parameters. Only the RNNPB looks at the labels.
+# (inputs, state, lengths, labels) -> (outputs, state, backward): a sequence module in training.
+# `backward` turns a gradient by the outputs into those by the module's trainable parameters. Only
+# the RNNPB looks at the labels.
 Backward = Callable[[np.ndarray], Sequence[Tensor]]
 Unroll = Callable[[np.ndarray, Any, np.ndarray, np.ndarray], tuple[np.ndarray, Any, Backward]]
 
@@ -30,8 +30,10 @@ def _trainable(module: nn.Module) -> list[nn.Parameter]:
     return [p for p in module.parameters() if p.requires_grad]
 
 
-def by_autograd(module: nn.Module, forward: Callable[..., tuple[Tensor, Tensor | None]]) -> Unroll:
-    """The `Unroll` of a function that takes the inputs as a tensor, and gives outputs and state."""
+def by_autograd(module: nn.Module, forward: Callable[..., tuple[Tensor, Any]]) -> Unroll:
+    """The `Unroll` of a function that takes the inputs as a tensor, and gives outputs and a
+    detached state.
+    """
     parameters = _trainable(module)
 
     def unroll(inputs: np.ndarray, *rest: Any) -> tuple[np.ndarray, Any, Backward]:
@@ -42,7 +44,7 @@ def by_autograd(module: nn.Module, forward: Callable[..., tuple[Tensor, Tensor |
             by_outputs = torch.from_numpy(gradient).to(outputs.device)
             return torch.autograd.grad(outputs, parameters, by_outputs, materialize_grads=True)
 
-        return outputs.numpy(force=True), None if state is None else state.detach(), backward
+        return outputs.numpy(force=True), state, backward
 
     return unroll
 
@@ -99,11 +101,7 @@ def _like(gradient: Tensor, values: Tensor) -> Tensor:
 
 
 def train(
-    model: TrainedThroughTime,
-    module: nn.Module,
-    unroll: Unroll,
-    scaling: Scaling,
-    training: TrainingRun,
+    model: TrainedThroughTime, module: nn.Module, unroll: Unroll, training: TrainingRun
 ) -> None:
     """Train `module`, which `model` runs, and leave it as it was at its best validation."""
     optimiser = _Adam(module)
@@ -117,7 +115,7 @@ def train(
             batch = chunk[first : first + episodes]
             done = (seen + len(batch) / 2) / training.episodes
             rate = model.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-            for gradients in _gradients(model, unroll, scaling, batch):
+            for gradients in _gradients(model, unroll, batch):
                 optimiser.step(gradients, rate)
             seen += len(batch)
         if training.check_is_due():
@@ -130,7 +128,7 @@ def train(
 
 
 def _gradients(
-    model: TrainedThroughTime, unroll: Unroll, scaling: Scaling, batch: Batch
+    model: TrainedThroughTime, unroll: Unroll, batch: Batch
 ) -> Iterator[Sequence[Tensor]]:
     """The batch's gradient; with a `window`, that of each window in turn.
 
@@ -142,18 +140,20 @@ def _gradients(
     if len(batch) * window > model.steps_at_once:
         rows_of_groups = by_length(batch.lengths.clip(0, window), model.steps_at_once)
         groups = [batch[rows] for rows in rows_of_groups]
+    scaling, (prediction_weight, category_weight) = model.scaling, OBJECTIVES[model.objective]
     states: list[Any] = [None] * len(groups)
     for start in range(0, longest, window):
         steps = slice(start, start + window)
-        step_count = int((batch.lengths - start).clip(0, window).sum())
-        weights = [weight / step_count for weight in OBJECTIVES[model.objective]]
+        targets_due = int((batch.lengths - start).clip(0, window).sum()) * model.layout.channels
+        answers_due = max(1, int(np.count_nonzero(batch.labels[:, steps] != NO_LABEL)))
+        weights = prediction_weight / targets_due, category_weight / answers_due
         total: Sequence[Tensor] = ()
         for i, group in enumerate(groups):
             lengths = (group.lengths - start).clip(0, window)
             if not lengths.any():
                 continue
-            readings = np.ascontiguousarray(group.readings[:, :-1][:, steps])
-            targets, labels = group.targets[:, steps], group.labels[:, steps]
+            readings = np.ascontiguousarray(group.inputs[:, steps])
+            targets, labels = group.channel_targets[:, steps], group.labels[:, steps]
             outputs, states[i], backward = unroll(
                 scaling.inputs(readings), states[i], lengths, labels
             )

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from tempo_env.registry import TaskLike, get_task, split_for
 from tempo_env.util.checks import check_choice, check_float, check_int
 from tempo_models.base.compiled_model import CompiledModel
 from tempo_models.base.progress import Report, reporting
-from tempo_models.base.scaling import PAPER, Scaling
+from tempo_models.base.scaling import LOGISTIC, Scaling
 from tempo_models.base.training_run import TrainingRun, validation_loss
 from tempo_models.cells import elman
 from tempo_models.engine.cell import Cell
@@ -32,7 +32,7 @@ class PaperElman(CompiledModel):
             prediction hardly beats copying. "last" keeps the final weights, as the paper did.
     """
 
-    name, default_presentations, output_kind = "elman-paper", 1_000_000, PAPER
+    name, default_presentations, output_kind = "elman-paper", 1_000_000, LOGISTIC
     rest = REST
     grid = [{}, {"learning_rate": 0.05}]
 
@@ -65,31 +65,38 @@ class PaperElman(CompiledModel):
         progress: bool | Report = True,
         **conditions: Any,
     ) -> list[Self]:
-        """The models that `fit` gives for each seed, trained side by side for speed."""
+        """The models that `fit` gives for each seed, trained side by side for speed.
+
+        The other arguments and the errors are those of `fit`.
+        """
         task = get_task(env, **conditions)
         split_for(env, "train")  # refuses an env that was made for another split
-        budget = self._budget(presentations, task)
-        models = [replace(self) for _ in seeds]
+        if presentations is None:
+            presentations = self.default_presentations
+        budget = check_int("presentations", presentations)
         with reporting(progress, self.name, budget * len(seeds)) as report:
             seeds = [check_int("seed", seed, 0) for seed in seeds]
             trainings = [TrainingRun(task.for_seed(seed), budget, seed, report) for seed in seeds]
-            for model, training in zip(models, trainings, strict=True):
-                model._start_record(training, env, conditions)
+            models = [self._started(training, env, conditions) for training in trainings]
             for first in range(0, len(models), LANES):
                 self._train(models[first : first + LANES], trainings[first : first + LANES])
         return models
 
     def _train(self, models: Sequence["PaperElman"], trainings: Sequence[TrainingRun]) -> None:
-        categories = trainings[0].task.n_categories
-        units = self.hidden_size or categories
+        layout = trainings[0].task.layout
+        units = self.hidden_size or layout.categories
         for model, training in zip(models, trainings, strict=True):
             generator = training.generator()
-            shapes = (units, units + 2), (1 + categories, units + 1)
+            shapes = (units, layout.channels + 1 + units), (layout.output_size, 1 + units)
             sums, readout = (generator.uniform(-0.5, 0.5, shape) for shape in shapes)
-            model._install(Weights(sums, readout, np.zeros(units)), Scaling())
-        networks = [model._network.weights for model in models]
+            model._install(
+                Weights(sums, readout, np.zeros(units)), Scaling.identity(layout.channels)
+            )
+        networks = [model._scan.weights for model in models]
         predicts = self.objective == "both"
-        learner = OnlineLearner(networks, self.learning_rate, self.temperature, predicts=predicts)
+        learner = OnlineLearner(
+            networks, layout, self.learning_rate, self.temperature, predicts=predicts
+        )
         best, kept = [math.inf] * len(models), list(networks)
         for lessons in zip(*(training.rounds() for training in trainings), strict=True):
             learner.learn(lessons)
@@ -99,4 +106,4 @@ class PaperElman(CompiledModel):
                     if score <= best[i] or self.keep == "last":
                         best[i], kept[i] = score, copy.deepcopy(networks[i])
         for model, weights in zip(models, kept, strict=True):
-            model._install(weights, Scaling())
+            model._install(weights, Scaling.identity(layout.channels))

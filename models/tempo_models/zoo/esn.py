@@ -7,8 +7,8 @@ import numpy as np
 
 from tempo_env.scoring.metrics import NotFiniteError
 from tempo_env.util.checks import check_choice, check_float, check_int
+from tempo_models.base.abilities import Matrix, Tensors
 from tempo_models.base.compiled_model import CompiledModel
-from tempo_models.base.model import Matrix, Model, Tensors
 from tempo_models.base.scaling import SCORES, Scaling
 from tempo_models.base.training_run import TrainingRun, validation_loss
 from tempo_models.cells.reservoir import CELLS
@@ -27,7 +27,7 @@ class ESN(CompiledModel):
         activation: "tanh", "logistic" or "linear".
         spectral_radius: Of the recurrent weights.
         leak_rate: One for all units, or a range [low, high] that they span geometrically.
-        input_scale: Input weights are drawn from U(−s, s).
+        input_scale: Input weights are drawn from U(−s, s), over the root of the number of sensors.
         bias_scale: Likewise the biases.
         feedback: Likewise the weights from the outputs back into the reservoir; 0 has none. What
             is fed back is always the network's own output. In training it comes from the readout
@@ -64,14 +64,12 @@ class ESN(CompiledModel):
         return CELLS[self.activation], 1.0
 
     def _draw_reservoir(self, training: TrainingRun) -> None:
-        generator, units, outputs = (
-            training.generator(),
-            self.hidden_size,
-            1 + training.task.n_categories,
-        )
+        generator, units = training.generator(), self.hidden_size
+        channels, outputs = self.layout.channels, self.layout.output_size
         recurrent = generator.normal(size=(units, units))
         recurrent *= self.spectral_radius / np.abs(np.linalg.eigvals(recurrent)).max()
-        drive = generator.uniform(-1, 1, (units, 2)) * [self.input_scale, self.bias_scale]
+        scales = [self.input_scale / channels**0.5] * channels + [self.bias_scale]
+        drive = generator.uniform(-1, 1, (units, channels + 1)) * scales
         self._feedback = (generator.uniform(-1, 1, (units, outputs)) * self.feedback).astype("f4")
         rates = np.ravel(self.leak_rate)
         leaks = np.geomspace(rates[0], rates[-1], units)
@@ -80,11 +78,11 @@ class ESN(CompiledModel):
 
     def _fit(self, training: TrainingRun) -> None:
         self._draw_reservoir(training)
-        readout = self._network.weights.readout
-        ridge = Ridge(self.hidden_size, len(readout))
+        readout = self._scan.weights.readout
+        ridge = Ridge(self.hidden_size, self.layout)
         best, kept = math.inf, readout.copy()
         for batch in training.batches():
-            ridge.add(self._running(), self.scaling, batch)
+            ridge.add(self._network(), self.scaling, batch)
             if training.check_is_due():
                 readout[:] = ridge.solve(self.ridge)
                 if not np.isfinite(readout).all():
@@ -97,27 +95,24 @@ class ESN(CompiledModel):
                     best, kept = score, readout.copy()
         readout[:] = kept
 
-    def _running(self) -> Scan:
+    def _network(self) -> Scan:
         if not self.feedback:
-            return self._network
-        sums, readout, leaks = self._network.weights
+            return self._scan
+        sums, readout, leaks = self._scan.weights
         # The readout is linear, so feeding it back is the same as adding to the recurrent weights.
-        folded = sums + np.pad(self._feedback @ readout, ((0, 0), (1, 0)))
-        return self._network._replace(weights=Weights(folded, readout, leaks))
-
-    def _step(
-        self, readings: np.ndarray, state: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return (Model if self.feedback else CompiledModel)._step(self, readings, state)
+        folded = sums + np.pad(self._feedback @ readout, ((0, 0), (self.layout.channels, 0)))
+        return self._scan._replace(weights=Weights(folded, readout, leaks))
 
     @property
     def n_parameters(self) -> int:
-        return int(self._network.weights.readout.size)
+        """How many numbers training sets: those of the readout."""
+        return int(self._scan.weights.readout.size)
 
     def weights(self) -> dict[str, Matrix]:
+        """Those of any compiled cell, the leak rates, and any feedback."""
         matrices = super().weights()
         units = matrices["input"].rows
-        matrices["leak_rate"] = Matrix(self._network.weights.own[:, None], units, ["leak_rate"])
+        matrices["leak_rate"] = Matrix(self._scan.weights.own[:, None], units, ["leak_rate"])
         if self.feedback:
             matrices["feedback"] = Matrix(self._feedback, units, self._output_names())
         return matrices

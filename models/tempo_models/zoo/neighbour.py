@@ -1,68 +1,69 @@
 """1-nearest-neighbour by Euclidean distance, the usual baseline for recorded series."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tempo_env.compiled import inline, kernel
-from tempo_env.episodes.stream import Batch, Stream
-from tempo_env.recordings.task import RecordedTask
-from tempo_env.tasks.task import Task
+from tempo_env.episodes.batch import NO_LABEL, Batch
+from tempo_env.episodes.stream import Stream
+from tempo_env.tasks.base import BaseTask
 from tempo_env.util.checks import check_memory
-from tempo_models.base.model import Model, Tensors
+from tempo_models.base.abilities import Tensors
+from tempo_models.base.model import Model
 from tempo_models.base.training_run import TrainingRun
 
-MOST_DRAWN = 2000  # episodes kept of a task that is not recorded
-ROWS = 64  # episodes whose distances are held at a time
+MOST_DRAWN = 2000  # episodes kept of a task that draws them without end
+
+
+class _Series(NamedTuple):
+    """The kept episodes. The few that outlast `heads` go on in `tails`, one after another."""
+
+    heads: Any  # (time, channels, series)
+    labels: Any  # (time, series)
+    tails: Any  # (steps, channels)
+    tail_ends: Any  # (series,)
 
 
 @inline
-def _late_value(kept: Any, tails: Any, tail_ends: Any, step: int, series: int) -> Any:
-    """A series' value at a step from the last row of `kept` on."""
-    start = tail_ends[series - 1] if series else 0
-    beyond = min(step - (len(kept) - 1), tail_ends[series] - start)
-    return tails[start + beyond - 1] if beyond > 0 else kept[-1, series]
+def _value(kept: _Series, step: int, channel: int, series: int) -> Any:
+    """A series' reading at any step."""
+    last = len(kept.heads) - 1
+    if step <= last:
+        return kept.heads[step, channel, series]
+    start = kept.tail_ends[series - 1] if series else 0
+    beyond = min(step - last, kept.tail_ends[series] - start)
+    return kept.tails[start + beyond - 1, channel] if beyond else kept.heads[last, channel, series]
 
 
 @kernel
-def _follow(
-    kept: Any,
-    labels: Any,
-    tails: Any,
-    tail_ends: Any,
-    readings: Any,
-    lengths: Any,
-    state: Any,
-    actions: Any,
-) -> None:
-    """`kept` is (time, series). A row of `state` is the steps seen, then the squared distances.
-
-    The few series that outlast `kept` go on in `tails`, one after another, up to their `tail_ends`.
-    """
-    last = len(kept) - 1
+def _follow(kept: _Series, readings: Any, lengths: Any, state: Any, outputs: Any) -> None:
+    """A row of `state` is the number of steps seen, then the squared distance to each series."""
+    last, channels = len(kept.heads) - 1, readings.shape[2]
     for i in range(len(lengths)):
         distances = state[i, 1:]
         for t in range(lengths[i]):
-            now, reading = int(state[i, 0]), np.float64(readings[i, t])
-            if now <= last:
-                for j in range(len(distances)):
-                    distances[j] += (reading - kept[now, j]) ** 2
-            else:
-                for j in range(len(distances)):
-                    distances[j] += (reading - _late_value(kept, tails, tail_ends, now, j)) ** 2
+            now = int(state[i, 0])
+            for channel in range(channels):
+                reading = np.float64(readings[i, t, channel])
+                if now <= last:  # without the test in `_value`, this loop is vectorised
+                    values = kept.heads[now, channel]
+                    for j in range(len(distances)):
+                        distances[j] += (reading - values[j]) ** 2
+                else:
+                    for j in range(len(distances)):
+                        distances[j] += (reading - _value(kept, now, channel, j)) ** 2
             best = 0
             for j in range(len(distances)):
                 if distances[j] < distances[best]:
                     best = j
-            if now < last:
-                value, following = kept[now, best], kept[now + 1, best]
-            else:
-                value = _late_value(kept, tails, tail_ends, now, best)
-                following = _late_value(kept, tails, tail_ends, now + 1, best)
-            actions[i, t, 0] = readings[i, t] + following - value
-            actions[i, t, 1 + labels[min(now, last), best]] = 1
+            for channel in range(channels):
+                moved = readings[i, t, channel] + _value(kept, now + 1, channel, best)
+                outputs[i, t, channel] = moved - _value(kept, now, channel, best)
+            label = kept.labels[min(now, last), best]
+            if label != NO_LABEL:
+                outputs[i, t, channels + label] = 1
             state[i, 0] += 1
 
 
@@ -75,66 +76,68 @@ class NearestNeighbour(Model):
     """
 
     name, absorbs_validation = "nearest-neighbour", True
+    episodes_at_once = 64  # each has a distance to every series
 
     def _fit(self, training: TrainingRun) -> None:
         task = training.task
-        if isinstance(task, RecordedTask):
-            count = len(task.parts["train"])
-            batches = list(Stream(task.swapped(), training.seed, "validation").pieces(count))
+        swapped = task.swapped()  # whose validation split shows each training item once, unaltered
+        if count := swapped.for_split("validation").n_episodes:
+            batches = list(Stream(swapped, training.seed, "validation").pieces(count))
         else:
             batches = [Stream(task, training.seed).take(min(training.episodes, MOST_DRAWN))]
         self._keep(batches, task)
         training.spend(training.episodes)
         training.validate(self.run)
-        if task.holds_out:
+        if task.held_out_share:
             self._keep(batches + training.validation, task)
 
-    def _keep(self, batches: list[Batch], task: Task) -> None:
+    def _keep(self, batches: list[Batch], task: BaseTask) -> None:
         """Keep the episodes side by side up to the usual length, and what is left as tails."""
         rows = max(batch.labels.shape[1] for batch in batches)
         if task.conditions.presentations == 1:  # a tail has no labels of its own
             rows = min(rows, task.usual_length)
         steps = np.arange(rows)[:, None]
-        check_memory(self.name, 24 * rows * sum(map(len, batches)), "use fewer series")
-        places = [(np.arange(len(b)), np.minimum(steps, b.lengths - 1)) for b in batches]
-        pairs = list(zip(batches, places, strict=True))
-        self._kept = np.hstack([batch.readings[at] for batch, at in pairs]).copy()
-        self._labels = np.hstack([batch.labels[at] for batch, at in pairs]).astype("i2", order="C")
-        self._tails = np.concatenate(
-            [batch.readings[:, rows:-1][batch.labels[:, rows:] >= 0] for batch in batches]
-        )
+        size = 24 * rows * self.layout.channels * sum(map(len, batches))
+        check_memory(self.name, size, "use fewer series")
+        heads, labels, tails = [], [], []
+        for batch in batches:
+            at = np.arange(len(batch)), np.minimum(steps, batch.lengths - 1)
+            heads.append(batch.signal[at])
+            labels.append(batch.labels[at])
+            tails.append(batch.inputs[:, rows:][batch.inside[:, rows:]])
         lengths = np.concatenate([batch.lengths for batch in batches])
-        self._tail_ends = np.maximum(lengths - rows, 0).cumsum()
+        self._kept = _Series(
+            heads=np.hstack(heads).transpose(0, 2, 1).copy(),
+            labels=np.hstack(labels).astype("i2", order="C"),
+            tails=np.concatenate(tails),
+            tail_ends=np.maximum(lengths - rows, 0).cumsum(),
+        )
 
     def _advance(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        shape = len(readings), 1 + self._kept.shape[1]
-        state = np.zeros(shape) if state is None else np.array(state, np.float64, order="C")
-        if state.shape != shape:
-            raise ValueError(f"state must have shape {shape}, got {state.shape}")
-        lengths = np.full(len(readings), readings.shape[1]) if lengths is None else lengths
-        actions = np.zeros((*readings.shape, 1 + len(self.label_names)), np.float32)
-        series = self._kept, self._labels, self._tails, self._tail_ends
-        _follow(*series, readings.copy(), lengths, state, actions)
-        return actions, state
+        count, steps, _ = readings.shape
+        state = np.zeros((count, 1 + len(self._kept.tail_ends))) if state is None else state.copy()
+        lengths = np.full(count, steps) if lengths is None else lengths
+        outputs = np.zeros((count, steps, self.layout.output_size), np.float32)
+        _follow(self._kept, readings.copy(), lengths, state, outputs)
+        return outputs, state
 
-    def run(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
-        """As `Model.run`, a few episodes at a time, since each has a distance to every series."""
-        readings, lengths = self._sequences(readings, lengths)
-        blocks = (slice(top, top + ROWS) for top in range(0, len(readings), ROWS))
-        return np.concatenate(
-            [
-                self._advance(readings[rows], None, None if lengths is None else lengths[rows])[0]
-                for rows in blocks
-            ]
-        )
+    def _is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
+        """The kernel indexes the kept series by the number of steps seen."""
+        is_alike = super()._is_own_state(state, example)
+        return is_alike and bool(((state[:, 0] >= 0) & (state[:, 0] < 2**53)).all())
 
     def _tensors(self) -> Tensors:
-        tails = {"tails": self._tails, "tail_ends": self._tail_ends} if len(self._tails) else {}
-        return {"series": self._kept, "labels": self._labels} | tails
+        heads, labels, tails, tail_ends = self._kept
+        tensors = {"series": heads.reshape(len(heads), -1), "labels": labels}
+        return tensors | ({"tails": tails, "tail_ends": tail_ends} if len(tails) else {})
 
     def _restore(self, tensors: Tensors) -> None:
-        self._kept, self._labels = tensors["series"], tensors["labels"]
-        self._tails = tensors.get("tails", np.empty(0, np.float32))
-        self._tail_ends = tensors.get("tail_ends", np.zeros(self._kept.shape[1], np.int64))
+        labels, channels = tensors["labels"], self.layout.channels
+        self._kept = _Series(
+            heads=tensors["series"].reshape(len(labels), channels, labels.shape[1]),
+            labels=labels,
+            tails=tensors.get("tails", np.empty(0, np.float32)).reshape(-1, channels),
+            tail_ends=tensors.get("tail_ends", np.zeros(labels.shape[1], np.int64)),
+        )

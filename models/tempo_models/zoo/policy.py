@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium.spaces import Box
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
@@ -12,16 +13,24 @@ from tempo_models.base.scaling import Scaling
 
 
 class Standardise(FlattenExtractor):
+    """Standardises the readings, and passes the rest of an observation on as it is."""
+
     def __init__(self, observation_space: Box, scaling: Scaling) -> None:
         super().__init__(observation_space)
-        self._scaling = scaling
+        rest = (0, observation_space.shape[0] - len(scaling.mean))
+        self._mean = torch.tensor(np.pad(scaling.mean, rest), dtype=torch.float32)
+        self._spread = torch.tensor(
+            np.pad(scaling.spread, rest, constant_values=1), dtype=torch.float32
+        )
 
     def forward(self, observations: Tensor) -> Tensor:
-        reading = (observations[:, :1] - self._scaling.mean) / self._scaling.spread
-        return torch.cat([reading, observations[:, 1:]], dim=1)
+        """The policy's inputs."""
+        return (observations - self._mean) / self._spread
 
 
 class Policy(RecurrentActorCriticPolicy):
+    """The stock policy, with a quicker pass over sequences."""
+
     @staticmethod
     def _process_sequence(
         features: Tensor, lstm_states: Any, episode_starts: Tensor, lstm: nn.LSTM

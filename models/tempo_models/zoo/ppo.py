@@ -1,11 +1,11 @@
 """sb3-contrib's RecurrentPPO as a zoo agent. It learns from reward alone."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
+from numpy.typing import ArrayLike
 
 from tempo_env.sb3 import TempoVecEnv  # first, since without the extra it says what to install
 
@@ -18,20 +18,21 @@ from tempo_env.envs.rollout import roll_out
 from tempo_env.envs.vector import TempoVectorEnv
 from tempo_env.envs.wrappers import VectorCategoryReward
 from tempo_env.registry import TaskLike, reward_given
-from tempo_env.tasks.task import Task
+from tempo_env.tasks.base import BaseTask
 from tempo_env.util.checks import check_float, check_int
-from tempo_models.base.model import Matrix, Model, Tensors
+from tempo_models.base.abilities import DynamicalSystem, Matrix, Tensors
+from tempo_models.base.model import Model
 from tempo_models.base.scaling import Scaling
 from tempo_models.base.seeding import seeded
 from tempo_models.base.training_run import TrainingRun
-from tempo_models.plugins.outside import named_matrices
+from tempo_models.plugins.module_state import named_matrices
 from tempo_models.zoo.policy import Policy, Standardise
 
 PASSIVE_STEPS, ACTIVE_STEPS = 400_000, 2_400_000  # the default budgets
 
 
 @dataclass(kw_only=True, eq=False)
-class PPO(Model):
+class PPO(Model, DynamicalSystem):
     """An LSTM policy and an LSTM critic, each under a layer of 64 units.
 
     It is paid the `reward` that its env was made with. Where none was chosen, that is "joint" on a
@@ -61,30 +62,29 @@ class PPO(Model):
         self.gamma = None if self.gamma is None else check_float("gamma", self.gamma, 0, 1)
         self.log_std_init = check_float("log_std_init", self.log_std_init, -10, 2)
 
-    def _usual_budget(self, task: Task) -> int:
+    def _default_budget(self, task: BaseTask) -> int:
         steps = ACTIVE_STEPS if task.conditions.controls else PASSIVE_STEPS
         return max(1, round(steps / (task.conditions.budget or np.mean(task.laps))))
 
-    def _start_record(
-        self, training: TrainingRun, env: TaskLike, conditions: dict[str, Any]
-    ) -> None:
-        super()._start_record(training, env, conditions)
-        self.record["reward"] = reward_given(env)
-        if self.record["reward"] is None:
+    def _started(self, training: TrainingRun, env: TaskLike, conditions: dict[str, Any]) -> Self:
+        fresh, reward = super()._started(training, env, conditions), reward_given(env)
+        if reward is None:
             raise ValueError(f"{self.name} learns from reward, and this env has reward=None")
+        fresh.record.notes |= {"reward": reward, "longest": training.task.longest}
+        return fresh
 
     def _policy_settings(self) -> dict[str, Any]:
         return {
             "lstm_hidden_size": self.hidden_size, "log_std_init": self.log_std_init,
             "net_arch": [64], "features_extractor_class": Standardise,
-            "features_extractor_kwargs": {"scaling": Scaling(**self.record["scaling"])},
+            "features_extractor_kwargs": {"scaling": self.record.scaling},
         }  # fmt: skip
 
     def _fit(self, training: TrainingRun) -> None:
         task, preview = training.task, training.preview()
         active, length = bool(task.conditions.controls), float(preview.lengths.mean())
-        self.record["scaling"], self.record["longest"] = Scaling.of(preview)._asdict(), task.longest
-        reward = self.record["reward"]
+        self.record.scaling = Scaling.of(preview)
+        reward = self.record.notes["reward"]
         shaped = active and reward == "default"
         reward = "prediction" if shaped else reward
         envs: Any = TempoVectorEnv(task, self.n_envs, autoreset_mode="Disabled", reward=reward)
@@ -126,15 +126,6 @@ class PPO(Model):
             state, first = None, first + len(batch)
         training.note(played)
 
-    def for_task(self, task: Task) -> "PPO":
-        controls = self.record["task"]["conditions"]["controls"]
-        if list(task.conditions.controls) != controls:
-            raise ValueError(
-                f"this policy was fitted with the controls {controls}, "
-                f"but the task has {list(task.conditions.controls)}"
-            )
-        return super().for_task(task)
-
     def _act(
         self, observations: np.ndarray, state: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -156,12 +147,12 @@ class PPO(Model):
         """Actions and states at each step of given readings, as if its controls had been 0."""
         observations = np.zeros((len(readings), *self.policy.observation_space.shape), np.float32)
         actions, states = [], []
-        for column in readings.T:
+        for column in readings.swapaxes(0, 1):
             taken = 0 if state is None else state[:, -1]
-            observations[:, -1] = np.maximum(1 - taken / self.record["longest"], 0)
-            observations[:, 0] = column
+            observations[:, -1] = np.maximum(1 - taken / self.record.notes["longest"], 0)
+            observations[:, self.layout.readings] = column
             action, state = self._act(observations, state)
-            actions.append(action[:, : 1 + len(self.label_names)])
+            actions.append(action[:, : self.layout.output_size])
             states.append(state)
         return np.stack(actions, axis=1), np.stack(states, axis=1)
 
@@ -177,14 +168,22 @@ class PPO(Model):
 
     @property
     def state_size(self) -> int:
+        """The policy's hidden and cell states."""
         return 2 * self.hidden_size
 
+    def state_vectors(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
+        """The (n, state_size) states after episodes that are given as to `run`."""
+        readings, lengths = self._sequences(readings, lengths)
+        return self._advance(readings, None, lengths)[1][:, :-1]
+
     def transition(self, states: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One step from state vectors, with the whole budget left. See `DynamicalSystem`."""
         before = np.pad(states.astype(np.float32), ((0, 0), (0, 1)))
-        actions, after = self._replay(np.reshape(readings, (-1, 1)), before)
-        return after[:, 0, :-1], actions[:, 0, 0]
+        actions, after = self._replay(np.reshape(readings, (len(states), 1, -1)), before)
+        return after[:, 0, :-1], actions[:, 0, self.layout.predictions]
 
     def weights(self) -> dict[str, Matrix]:
+        """The parameters that decide its actions, by their torch names."""
         from_hidden = ("lstm_actor.weight_hh_l0", "mlp_extractor.policy_net.0.weight")
         matrices = named_matrices(self.policy, from_hidden).items()
         unused = ("critic", "value", "log_std")  # they shape the training, and not what it does
@@ -194,8 +193,7 @@ class PPO(Model):
         return {name: value.numpy() for name, value in self.policy.state_dict().items()}
 
     def _restore(self, tensors: Tensors) -> None:
-        sizes = tensors["lstm_actor.weight_ih_l0"].shape[1:], tensors["log_std"].shape
-        spaces = (Box(-1, 1, size) for size in sizes)
+        spaces = self.layout.observation_space, self.layout.action_space
         with seeded(0):
-            self.policy = Policy(*spaces, ConstantSchedule(0), **self._policy_settings())  # type: ignore[arg-type,call-arg]
+            self.policy = Policy(*spaces, ConstantSchedule(0), **self._policy_settings())
         self.policy.load_state_dict({name: torch.from_numpy(v) for name, v in tensors.items()})

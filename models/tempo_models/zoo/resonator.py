@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import kernel
-from tempo_env.recordings.task import RecordedTask
 from tempo_env.util.checks import check_float, check_int
+from tempo_models.base.abilities import Matrix, Tensors, channel_names
 from tempo_models.base.compiled_model import CompiledModel
-from tempo_models.base.model import Matrix, Model, Tensors
 from tempo_models.base.scaling import SCORES, Scaling
 from tempo_models.base.training_run import TrainingRun
 from tempo_models.cells.reservoir import CELLS
@@ -27,23 +26,33 @@ FASTEST = 2.0  # radians a step
 ROWS = 256  # steps whose threshold units are held at a time
 
 
-def oscillator_bank(generator: np.random.Generator, count: int, longest: int) -> np.ndarray:
-    """The weights, from (reading, 1, units), of 2 + 4 × `count` linear units.
+def oscillator_bank(
+    generator: np.random.Generator, count: int, longest: int, channels: int
+) -> np.ndarray:
+    """The weights, from (readings, 1, units), of 2 × `channels` + 4 × `count` linear units.
 
-    The first two hold the reading and its slow mean. Each oscillator filters the reading's change
-    twice by y ← p·y + change, for a complex p; a pair of units holds each y, second stages first.
+    The first pairs hold each reading and its slow mean. Each oscillator filters the change of a
+    random mixture of the readings twice, by y ← p·y + change for a complex p. A pair of units
+    holds each y, the second stages first.
     """
     rates = np.geomspace(min(2 * np.pi / longest, FASTEST / 2), FASTEST, count)
     poles = np.exp(rates * (1j - 2 ** generator.uniform(-1, 1, count)))
-    sums = np.zeros((2 + 4 * count, 4 + 4 * count))
-    sums[0, 0], sums[1, 0], sums[1, 3] = 1, rates[0], 1 - rates[0]
-    for i, (pole, gain) in enumerate(zip(poles, (1 - abs(poles)) ** 2 / rates, strict=True)):
+    gains = (1 - abs(poles)) ** 2 / rates
+    mixtures = generator.normal(size=(count, channels)) if channels > 1 else np.ones((count, 1))
+    mixtures /= np.linalg.norm(mixtures, axis=1, keepdims=True)
+
+    units = 2 * channels + 4 * count
+    driven, recurrent = np.zeros((units, channels)), np.zeros((units, units))
+    latest, slow = np.arange(2 * channels).reshape(channels, 2).T
+    driven[latest], driven[slow] = np.eye(channels), rates[0] * np.eye(channels)
+    recurrent[slow, slow] = 1 - rates[0]
+    for i, (pole, drive) in enumerate(zip(poles, gains[:, None] * mixtures, strict=True)):
         turn = [[pole.real, -pole.imag], [pole.imag, pole.real]]
-        second, first = 2 + 2 * i, 2 + 2 * (count + i)
+        second, first = 2 * (channels + i), 2 * (channels + count + i)
         for row, column in ((first, first), (second, first), (second, second)):
-            sums[row : row + 2, 2 + column : 4 + column] = turn
-            sums[row, 0], sums[row, 2] = gain, -gain
-    return sums
+            recurrent[row : row + 2, column : column + 2] = turn
+            driven[row], recurrent[row, latest] = drive, -drive
+    return np.column_stack([driven, np.zeros(units), recurrent])
 
 
 @kernel
@@ -86,15 +95,20 @@ class Resonator(CompiledModel):
         return CELLS["linear"], 1.0
 
     def _output_names(self) -> list[str]:
-        return ["prediction"]
+        return channel_names("prediction", self.layout.channels)
 
     def _draw(self, training: TrainingRun) -> None:
-        generator, preview, pairs = training.generator(), training.preview(), 1 + self.oscillators
-        sums = oscillator_bank(generator, self.oscillators, int(preview.lengths.max()))
-        weights = Weights(sums, np.zeros((1, 1 + len(sums))), np.ones(len(sums)))
+        generator, preview, channels = (
+            training.generator(),
+            training.preview(),
+            self.layout.channels,
+        )
+        pairs = channels + self.oscillators
+        sums = oscillator_bank(generator, self.oscillators, int(preview.lengths.max()), channels)
+        weights = Weights(sums, np.zeros((channels, 1 + len(sums))), np.ones(len(sums)))
         self._install(weights, Scaling.of(preview))
         some = preview[: max(4, 2**15 // preview.labels.shape[1])]
-        met = self._states(some.readings[:, :-1], some.lengths)["hidden"][some.labels >= 0]
+        met = self._states(some.inputs, some.lengths)["hidden"][some.inside]
         angles = generator.uniform(0, 2 * np.pi, (pairs, self.thresholds))
         mixing = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
         rows = generator.integers(len(met), size=(pairs, 1, self.thresholds))
@@ -105,36 +119,34 @@ class Resonator(CompiledModel):
         self._mixing = mixing.reshape(2 * pairs, -1)
 
     def _fit(self, training: TrainingRun) -> None:
-        task, held = training.task, 0
+        task = training.task
         if task.conditions.presentations > 1:
             raise ValueError("resonator pools over an episode, so that must be one presentation")
         self._draw(training)
-        ridge, size = Ridge(self._network.units, 1 + task.n_categories), 1 + self._levels.size
+        ridge, size = Ridge(self._scan.units, self.layout), 1 + self._levels.size
         sums = np.zeros((size, size)), np.zeros((size, task.n_categories))
-        if isinstance(task, RecordedTask) and task.holds_out:
-            fitted, validation = (len(task.parts[split]) for split in ("train", "validation"))
-            held = training.presentations * validation // (fitted + validation)
+        held = int(training.presentations * task.held_out_share)
         first = replace(training, presentations=training.presentations - held)
         self._learn(first, ridge, *sums)
         first.validate(self.run)
-        if isinstance(task, RecordedTask) and held:
+        if held:
             self._learn(replace(training, task=task.swapped(), presentations=held), ridge, *sums)
 
     def _learn(
         self, training: TrainingRun, ridge: Ridge, gram: np.ndarray, cross: np.ndarray
     ) -> None:
-        """Add a course's episodes to the sums of both regressions, and solve them."""
+        """Add a training run's episodes to the sums of both regressions, and solve them."""
         for chunk in chain.from_iterable(training.rounds(ROWS)):
             for top in range(0, len(chunk), 4 * ROWS):
                 batch = chunk[top : top + 4 * ROWS]
                 counts = np.zeros((len(batch), *self._levels.shape), np.float32)
-                for episodes, states in ridge.traced(self._network, self.scaling, batch):
+                for episodes, states in ridge.traced(self._scan, self.scaling, batch):
                     _count_firing(states, self._mixing, self._levels, episodes, counts)
                 shares = counts.reshape(len(batch), -1) / batch.lengths[:, None]
                 shares = np.column_stack([np.ones(len(batch)), shares])
                 gram += shares.T @ shares
-                cross += shares.T @ np.eye(cross.shape[1])[batch.labels[:, 0]]
-        self._network.weights.readout[:] = ridge.solve(self.ridge)[:1]
+                cross += shares.T @ (batch.labels[batch.last][:, None] == np.arange(cross.shape[1]))
+        self._scan.weights.readout[:] = ridge.solve(self.ridge)[self.layout.predictions]
         count = gram[0, 0]
         spread = np.sqrt(np.maximum(np.diag(gram) / count - (gram[0] / count) ** 2, 0)) + 1e-3
         penalty = np.diag(np.append(0, self.pooled_ridge * count * spread[1:] ** 2))
@@ -151,12 +163,10 @@ class Resonator(CompiledModel):
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The readout is linear, so its output for the shares is the mean of each step's."""
-        (n, steps), categories, units = readings.shape, len(self._pooled), self._network.units
+        (n, steps), categories, units = readings.shape[:2], len(self._pooled), self._scan.units
         kind = [("units", "f4", (1, units)), ("seen", "i8"), ("sums", "f8", (categories,))]
         state = np.zeros(n, kind) if state is None else state.copy()
-        run = self._network.forward(
-            self.scaling.inputs(readings), state["units"], lengths, trace=True
-        )
+        run = self._scan.forward(self.scaling.inputs(readings), state["units"], lengths, trace=True)
         inside, evidence = np.arange(steps) < run.lengths[:, None], np.zeros((n, steps, categories))
         evidence[inside] = np.concatenate(list(self._evidence(run.trace[inside, 0])))
         sums = state["sums"][:, None] + evidence.cumsum(axis=1)
@@ -166,13 +176,13 @@ class Resonator(CompiledModel):
         predictions = self.scaling.actions(readings, run.outputs, lengths, SCORES)
         return np.concatenate([predictions, scores], axis=2, dtype=np.float32), state
 
-    _step = Model._step
-
     @property
     def n_parameters(self) -> int:
-        return int(self._network.weights.readout.size + self._pooled.size)
+        """How many numbers training sets: those of the two readouts."""
+        return int(self._scan.weights.readout.size + self._pooled.size)
 
     def weights(self) -> dict[str, Matrix]:
+        """Those of any compiled cell, the threshold units' mixing, and the pooled readout."""
         matrices = super().weights()
         units = matrices["input"].rows[: len(self._mixing)]
         thresholds = [f"t{j + 1}" for j in range(self.thresholds)]

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tempo_env.util.checks import check_float, check_int
-from tempo_models.base.model import Matrix, Model, Tensors
+from tempo_models.base.abilities import Matrix, Tensors, channel_names
+from tempo_models.base.inputs import check_finite
 from tempo_models.base.scaling import SCORES, Scaling
 from tempo_models.base.training_run import TrainingRun
-from tempo_models.zoo.recurrent import Elman
+from tempo_models.zoo.elman import Elman
 
 NUDGE = 0.01  # of a PB, for the prediction's slope by it
 JITTER = 0.2  # on the PB in training, so that the space around each learnt vector has a meaning
@@ -47,10 +48,10 @@ class RNNPB(Elman):
             )
 
     def _input_names(self) -> list[str]:
-        return ["reading", *(f"pb{i + 1}" for i in range(self.pb_size))]
+        return [*super()._input_names(), *(f"pb{i + 1}" for i in range(self.pb_size))]
 
     def _output_names(self) -> list[str]:
-        return ["prediction"]
+        return channel_names("prediction", self.layout.channels)
 
     def _fit(self, training: TrainingRun) -> None:
         import torch
@@ -70,24 +71,25 @@ class RNNPB(Elman):
             one_hot = torch.from_numpy(np.eye(len(self.pb), dtype="f4").take(labels, axis=0))
             jitter = JITTER * torch.randn(len(inputs), 1, self.pb_size, generator=generator)
             pb = one_hot @ learnt + jitter
-            return module.unroll(torch.cat([inputs, pb], dim=2), state, lengths)
+            outputs, state = module.unroll(torch.cat([inputs, pb], dim=2), state, lengths)
+            return outputs, state.detach()
 
-        train(self, module, by_autograd(module, unroll), self.scaling, training)
+        train(self, module, by_autograd(module, unroll), training)
 
     def _interact(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Predictions, PBs and hidden states for each step, and the state."""
-        (n, steps), shapes = readings.shape, ((), (self.pb_size,), (self.hidden_size,))
+        (n, steps, channels), sizes = readings.shape, (self.pb_size, self.hidden_size)
         state = np.zeros((n, len(self.pb)), self._search_type()) if state is None else state.copy()
-        predictions, pbs, hidden = (np.zeros((n, steps, *shape), np.float32) for shape in shapes)
+        predictions, pbs, hidden = (np.zeros((n, steps, k), np.float32) for k in (channels, *sizes))
         for t in range(steps if lengths is None else lengths.max()):
             rows = np.arange(n) if lengths is None else np.flatnonzero(lengths > t)
             searches = state[rows]
             self._descend(searches, readings[rows, t, None])
             self._expect(searches, readings[rows, t, None])
             shares = _softmin(searches["misfit"])
-            predictions[rows, t] = (shares * searches["expected"][..., 0]).sum(axis=1)
+            predictions[rows, t] = (shares[..., None] * searches["expected"][:, :, 0]).sum(axis=1)
             pbs[rows, t] = (shares[:, None] @ (self.pb + searches["shift"]))[:, 0]
             hidden[rows, t] = (shares[:, None] @ searches["hidden"][:, :, 0])[:, 0]
             state[rows] = searches
@@ -102,7 +104,7 @@ class RNNPB(Elman):
         return np.dtype(
             [
                 ("hidden", "f4", (1 + size, self.hidden_size)),
-                ("expected", "f8", (1 + size,)),
+                ("expected", "f8", (1 + size, self.layout.channels)),
                 ("shift", "f8", (size,)),  # from the learnt PB where the search began
                 ("evidence", "f8", (size, size)),
                 ("misfit", "f8"),
@@ -113,34 +115,35 @@ class RNNPB(Elman):
     def _descend(self, searches: np.ndarray, readings: np.ndarray) -> None:
         """Move each search's PB down its prediction error, and its hidden state along with it."""
         expected, change, kept = searches["expected"], self.scaling.change, 1 - 1 / self.memory
-        slope = (expected[..., 1:] - expected[..., :1]) / (NUDGE * change)
-        error = (readings - expected[..., 0]) / change * searches["begun"]
+        # slope is (n, searches, pb_size, channels), and error (n, searches, channels).
+        slope = (expected[:, :, 1:] - expected[:, :, :1]) / (NUDGE * change)
+        error = (readings - expected[:, :, 0]) / change * searches["begun"][..., None]
         # The loss is 4·ln(1 + error²/4): an edge a step early says little of the pattern.
         surprise = error**2 / 4
-        weighted = slope * (2 / (1 + surprise))[..., None]
-        searches["evidence"] = (
-            kept * searches["evidence"] + weighted[..., None] * slope[..., None, :]
-        )
-        pull = weighted * error[..., None] - (1 - kept) * searches["shift"] / JITTER**2
+        weighted = slope * (2 / (1 + surprise))[:, :, None]
+        gained = np.einsum("nspc,nsqc->nspq", weighted, slope)
+        searches["evidence"] = kept * searches["evidence"] + gained
+        pull = np.einsum("nspc,nsc->nsp", weighted, error)
+        pull -= (1 - kept) * searches["shift"] / JITTER**2
         curvature = searches["evidence"] + np.eye(self.pb_size) / JITTER**2
         move = np.linalg.solve(curvature, pull[..., None])[..., 0]
         searches["shift"] += move
-        searches["misfit"] = kept * searches["misfit"] + 4 * np.log1p(surprise)
+        searches["misfit"] = kept * searches["misfit"] + 4 * np.log1p(surprise).sum(axis=2)
         hidden = searches["hidden"]
         hidden += move[..., None, :] @ (hidden[:, :, 1:] - hidden[:, :, :1]) / NUDGE
 
     def _expect(self, searches: np.ndarray, readings: np.ndarray) -> None:
         """Take each search's networks one step on."""
-        hidden, size = searches["hidden"], self.pb_size
-        inputs = np.empty((*hidden.shape[:3], 1 + size), np.float32)
-        inputs[..., 0] = self.scaling.inputs(readings)
+        hidden, size, channels = searches["hidden"], self.pb_size, self.layout.channels
+        inputs = np.empty((*hidden.shape[:3], channels + size), np.float32)
+        inputs[..., :channels] = self.scaling.inputs(readings)[:, None]
         nudges = NUDGE * np.eye(1 + size, size, -1)
-        inputs[..., 1:] = (self.pb + searches["shift"])[:, :, None] + nudges
+        inputs[..., channels:] = (self.pb + searches["shift"])[:, :, None] + nudges
         before = hidden.reshape(-1, 1, self.hidden_size)
-        run = self._network.forward(inputs.reshape(-1, 1, 1 + size), before)
-        changes = self.scaling.change * run.outputs.reshape(hidden.shape[:3]).astype(np.float64)
+        run = self._scan.forward(inputs.reshape(-1, 1, channels + size), before)
+        changes = self.scaling.change * run.outputs.reshape(*hidden.shape[:3], channels)
         searches["hidden"], searches["begun"] = run.state.reshape(hidden.shape), 1
-        searches["expected"] = readings[..., None] + changes
+        searches["expected"] = readings[:, None] + changes
 
     def _advance(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
@@ -149,39 +152,48 @@ class RNNPB(Elman):
         scores = _softmin(((pbs[:, :, None] - self.pb) ** 2).sum(axis=3))
         return np.dstack([predictions, scores]), state
 
-    _step = Model._step
-
     def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:
         _, pbs, hidden, _ = self._interact(readings, None, lengths)
         return {"hidden": hidden, "pb": pbs}
 
     def _inputs(self, readings: np.ndarray) -> np.ndarray:
         """For `transition`, which holds the first label's PB."""
-        pb = np.broadcast_to(self.pb[0], (*readings.shape, self.pb_size))
+        pb = np.broadcast_to(self.pb[0], (*readings.shape[:2], self.pb_size))
         return np.dstack([self.scaling.inputs(readings), pb])
 
     def generate_from(self, pb: ArrayLike, steps: int, cue: ArrayLike | None = None) -> np.ndarray:
-        """The (n, steps) readings that the network makes in closed loop under (n, pb_size) PBs.
+        """Run in closed loop under given PBs.
 
-        It first sees the readings in `cue`, by default just the mean reading of its training.
+        Args:
+            pb: (n, pb_size), or one PB.
+            steps: How many readings to make.
+            cue: The readings that it sees first, (time,) or (n, time); with several sensors
+                (n, time, channels). By default it sees just the mean readings of its training.
+
+        Returns:
+            (n, steps) readings; with several sensors (n, steps, channels).
+
+        Raises:
+            ValueError: If the model is not fitted, or an argument has the wrong shape.
         """
-        self.record  # noqa: B018  (raises if not fitted)
-        pbs = self._checked(np.array(pb, np.float32, ndmin=2), "pb")
+        cue = self.scaling.mean[None, None] if cue is None else np.atleast_2d(cue)
+        pbs, channels = check_finite("pb", np.array(pb, np.float32, ndmin=2)), self.layout.channels
         if pbs.shape[1:] != (self.pb_size,):
             raise ValueError(f"pb must have shape (n, {self.pb_size}), got {pbs.shape}")
-        seen = self._sequences(np.atleast_2d(self.scaling.mean if cue is None else cue), None)[0]
-        seen, state = np.broadcast_to(seen, (len(pbs), seen.shape[1])).copy(), None
-        generated = np.empty((len(pbs), check_int("steps", steps)), np.float32)
+        seen, state = self._sequences(cue, None)[0], None
+        seen = np.broadcast_to(seen, (len(pbs), *seen.shape[1:])).copy()
+        generated = np.empty((len(pbs), check_int("steps", steps), channels), np.float32)
         for t in range(generated.shape[1]):
             inputs = np.dstack([self.scaling.inputs(seen), pbs[:, None].repeat(seen.shape[1], 1)])
-            run = self._network.forward(inputs, state)
-            generated[:, t] = self.scaling.actions(seen, run.outputs, None, SCORES)[:, -1, 0]
-            seen, state = generated[:, t : t + 1].clip(0, 1), run.state
-        return generated
+            outputs, state = self._scan.advance(inputs, state, None)
+            generated[:, t] = self.scaling.actions(seen, outputs, None, SCORES)[:, -1]
+            seen = generated[:, t : t + 1].clip(0, 1)
+        return generated if channels > 1 else generated[..., 0]
 
     def weights(self) -> dict[str, Matrix]:
+        """Those of an Elman network, and the learnt PB of each label."""
         return super().weights() | {
-            "pb": Matrix(self.pb, self.label_names, self._input_names()[1:])
+            "pb": Matrix(self.pb, self.label_names, self._input_names()[-self.pb_size :])
         }
 
     def _tensors(self) -> Tensors:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from tempo_env.util.checks import check_int
-from tempo_models.base.scaling import LOGITS
-from tempo_models.plugins.outside import TorchModel
+from tempo_models.plugins.adapters import Replaying
+from tempo_models.plugins.torch_model import TorchModel
 
 HEADS = 2
 
@@ -35,6 +35,7 @@ class TransformerNet(nn.Module):
         return super().train(True)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """The outputs for whole sequences."""
         return self.readout(self.states(inputs)["hidden"])
 
     def _embedded(self, inputs: Tensor, places: Tensor) -> Tensor:
@@ -43,6 +44,7 @@ class TransformerNet(nn.Module):
         return self.embedding(inputs) + torch.cat([angles.sin(), angles.cos()], dim=-1)
 
     def states(self, inputs: Tensor) -> dict[str, Tensor]:
+        """Each layer's input, and the last layer's output as "hidden"."""
         steps, device = inputs.shape[1], inputs.device
         hidden = self._embedded(inputs, torch.arange(steps, device=device))
         # With `is_causal` torch wants a mask but never reads it. A whole one has steps² entries.
@@ -67,6 +69,32 @@ class TransformerNet(nn.Module):
         return self.readout(hidden)
 
 
+class _Caching(Replaying):
+    """Keeps each layer's inputs, so that a step need not replay the past.
+
+    A row of the state is (1 + time, layers, size): the number of steps seen, then their inputs.
+    """
+
+    @torch.no_grad()
+    def advance(self, inputs: np.ndarray, state: Any, lengths: Any) -> tuple[np.ndarray, Any]:
+        net = cast(TransformerNet, self.module)
+        given = torch.from_numpy(inputs).to(self._device)
+        if state is None:
+            found = net.states(given)
+            past = torch.stack([found[f"layer {i + 1} input"] for i in range(len(net.layers))], 2)
+            state = np.pad(past.numpy(force=True), ((0, 0), (1, 0), (0, 0), (0, 0)))
+            state[:, 0, 0, 0] = inputs.shape[1] if lengths is None else lengths
+            return net.readout(found["hidden"]).numpy(force=True), state
+        assert inputs.shape[1] == 1, "after the start, it goes a step at a time"
+        seen = state[:, 0, 0, 0].astype(np.int64)
+        state = np.concatenate([state[:, : 1 + seen.max()], np.zeros_like(state[:, :1])], axis=1)
+        state[:, 0, 0, 0] += 1
+        past, counts = (torch.from_numpy(x).to(self._device) for x in (state[:, 1:], seen))
+        outputs = net.extend(given, past, counts)
+        state[:, 1:] = past.numpy(force=True)
+        return outputs.numpy(force=True), state
+
+
 @dataclass(kw_only=True, eq=False)
 class Transformer(TorchModel):
     """A small causal transformer with two heads. `hidden_size` must be even."""
@@ -83,36 +111,8 @@ class Transformer(TorchModel):
         if self.hidden_size % HEADS:
             raise ValueError(f"hidden_size must be even, got {self.hidden_size}")
 
-    def _new_module(self, n_outputs: int) -> nn.Module:
-        return TransformerNet(1, n_outputs, self.hidden_size, self.layers)
+    def _new_module(self, n_inputs: int, n_outputs: int) -> nn.Module:
+        return TransformerNet(n_inputs, n_outputs, self.hidden_size, self.layers)
 
-    def _step(
-        self, readings: np.ndarray, state: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Unlike an outside module it need not replay the past.
-
-        The state is (n, 1 + time, layers, size): how many steps it has seen, and then their inputs.
-        """
-        shape = (len(readings), 1, self.layers, self.hidden_size)
-        state = np.zeros(shape, np.float32) if state is None else state
-        seen = state[:, 0, 0, 0].astype(np.int64)
-        state = np.concatenate([state[:, : 1 + seen.max()], np.zeros(shape, np.float32)], axis=1)
-        state[:, 0] += 1
-        inputs, past, counts = (
-            torch.from_numpy(values).to(self.device)
-            for values in (self.scaling.inputs(readings), state[:, 1:], seen)
-        )
-        with torch.no_grad():
-            outputs = cast(TransformerNet, self.module).extend(inputs, past, counts)
-        state[:, 1:] = past.numpy(force=True)
-        return self.scaling.actions(readings, outputs.numpy(force=True), None, LOGITS)[:, 0], state
-
-    def _feed_back(
-        self, predictions: np.ndarray, state: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if state.ndim == 2:  # as `_advance` leaves it: a count, and the readings
-            found, seen = self._states(state[:, 1:].copy(), None), state[:, 0]
-            past = np.stack([found[f"layer {i + 1} input"] for i in range(self.layers)], axis=2)
-            state = np.pad(past, ((0, 0), (1, 0), (0, 0), (0, 0)))
-            state[:, 0, 0, 0] = seen
-        return self._step(predictions, state)
+    def _new_adapter(self) -> Replaying:
+        return _Caching(super()._new_adapter().module, self.layout.output_size, self.device)

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tempo_env.dynamics.world import pack
 from tempo_env.geometry.shapes import Object, Wall
+from tempo_env.tasks.base import BaseTask
 from tempo_env.tasks.controls import ANGLE, ANSWER, DISTANCE
 from tempo_env.tasks.task import Task
 from tempo_env.util.checks import check_int, check_memory
-from tempo_models.base.model import Model, Tensors
+from tempo_models.base.abilities import Tensors
+from tempo_models.base.model import Model
 from tempo_models.base.training_run import TrainingRun
 from tempo_models.zoo.ideal import particles as kinds
 from tempo_models.zoo.ideal.choosing import BINS, SAMPLES
@@ -187,11 +188,13 @@ class Ideal(Model):
     def _fit(self, training: TrainingRun) -> None:
         self._know(training.task)
 
-    def _know(self, task: Task) -> None:
-        if task.recorded:
+    def _know(self, task: BaseTask) -> None:
+        if task.conditions.angles != (0,):
+            raise ValueError("the ideal observer follows one straight sensor only")
+        if not isinstance(task, Task):
             raise ValueError("recordings have no ideal observer; nearest-neighbour takes its place")
         self.task, self.world = task, pack(task, steered=True)
-        self.key = int(np.random.default_rng(self.record["seed"]).integers(2**63))
+        self.key = int(np.random.default_rng(self.record.seed).integers(2**63))
         plan, fixed = make_plan(task, self.particles, self.key), task.conditions.fixed_controls
         if plan.region_axes != kinds.NO_REGIONS and (fixed[ANGLE] or fixed[DISTANCE]):
             raise ValueError(
@@ -208,29 +211,25 @@ class Ideal(Model):
     def _advance(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        actions = np.zeros((*readings.shape, 1 + self.task.n_categories), np.float32)
+        actions = np.zeros((*readings.shape[:2], self.layout.output_size), np.float32)
         beliefs: Any = np.zeros(len(readings), object)
         for i, row in enumerate(readings):
             beliefs[i] = Belief(self) if state is None or not state[i] else state[i].copy()
             steps = len(row) if lengths is None else lengths[i]
-            actions[i, :steps] = beliefs[i].observe(row[:steps])
+            actions[i, :steps] = beliefs[i].observe(row[:steps, 0])
         return actions, beliefs
 
-    def run(self, readings: ArrayLike, lengths: ArrayLike | None = None) -> np.ndarray:
-        rows, steps = self._sequences(readings, lengths)
-        ends = [None] * len(rows) if steps is None else steps[:, None]
+    def _run(self, readings: np.ndarray, lengths: np.ndarray | None) -> np.ndarray:
+        ends = [None] * len(readings) if lengths is None else lengths[:, None]
         # An episode at a time, since each filter takes a megabyte or more.
-        pairs = zip(rows[:, None], ends, strict=True)
+        pairs = zip(readings[:, None], ends, strict=True)
         return np.concatenate([self._advance(row, None, end)[0] for row, end in pairs])
 
-    def generate(
-        self, readings: ArrayLike, steps: int, lengths: ArrayLike | None = None
-    ) -> np.ndarray:
+    def _generate(self, seen: np.ndarray, steps: int, lengths: np.ndarray | None) -> np.ndarray:
         """The expected readings further ahead. It does not feed its predictions back."""
-        rows, ends = self._sequences(readings, lengths)
-        unseen = np.full(check_int("steps", steps) - 1, np.nan)
-        seen = (row[: None if ends is None else ends[i]] for i, row in enumerate(rows))
-        return np.array([Belief(self).observe(np.append(row, unseen))[-steps:, 0] for row in seen])
+        unseen = np.full(steps - 1, np.nan)
+        rows = (row[: None if lengths is None else lengths[i]] for i, row in enumerate(seen))
+        return np.array([Belief(self).observe(np.append(row, unseen))[-steps:, :1] for row in rows])
 
     def _tensors(self) -> Tensors:
         shapes = self.task.shapes
@@ -247,4 +246,4 @@ class Ideal(Model):
         outlines = np.split(tensors["points"], tensors["ends"][:-1])
         for label, points in zip(tensors["labels"], outlines, strict=True):
             groups[self.label_names[label]].append(kind(points))
-        self._know(Task(groups, **self.record["task"]["conditions"]))
+        self._know(Task(groups, **self.record.task.conditions))

@@ -7,9 +7,11 @@ import numpy as np
 from tempo_env.compiled import inline, subroutine
 from tempo_env.dynamics.automaton import between, wrap
 from tempo_env.dynamics.randomness import uniform
-from tempo_env.dynamics.world import FREE, SENSOR_RANGE, World
+from tempo_env.dynamics.world import FREE, World
 from tempo_env.geometry.straight import descend, height_of, locate
-from tempo_env.geometry.tilted import aim
+from tempo_env.geometry.tilted import leave_path, ray_length
+from tempo_env.tasks.conditions import SENSOR_RANGE
+from tempo_env.tasks.controls import ANGLE_GAIN, DISTANCE_GAIN
 from tempo_models.zoo.ideal.region import measure, relative_density, triangle_area, triangle_point
 
 # One hypothesis: a shape, a speed and a place along the shape. `region.py` explains a and b.
@@ -126,7 +128,8 @@ def draw_point(plan: Plan, cloud: Cloud, region: Any) -> tuple[float, float]:
 @subroutine
 def _aimed(world: World, particle: Any, lap: float, angle: float, away: float) -> Any:
     height = particle.a / particle.b
-    return particle.b * aim(world, particle.shape, lap, height, 1.0, angle, away)[1]
+    pose = leave_path(world, particle.shape, lap, height, 1.0, height * DISTANCE_GAIN * away)
+    return particle.b * ray_length(world, particle.shape, lap, 1.0, pose, angle * ANGLE_GAIN)
 
 
 @inline

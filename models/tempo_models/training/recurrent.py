@@ -1,15 +1,12 @@
-"""The recurrent networks that are trained through time: one class a cell."""
+"""Compiled cells that are trained through time. A zoo model names its cell in a subclass."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
-
-import numpy as np
 
 from tempo_env.util.checks import check_float, check_int
 from tempo_models.base.compiled_model import CompiledModel
 from tempo_models.base.scaling import Scaling
 from tempo_models.base.training_run import TrainingRun
-from tempo_models.cells import elman, leaky, lstm, lstm_paper
 from tempo_models.engine.cell import Cell
 from tempo_models.training.settings import TrainedThroughTime
 
@@ -49,18 +46,20 @@ class Recurrent(CompiledModel, TrainedThroughTime):
 
         module = self._new_module(private_generator(training.seed))
         self._install(module.scan().weights, Scaling.of(training.preview()))
-        train(self, module, module.unroller(), self.scaling, training)
+        train(self, module, module.unroller(), training)
 
     @property
     def module(self) -> "ScanModule":
         """The network as a torch module over scaled inputs. It shares this model's weights."""
         from tempo_models.base.seeding import private_generator
 
-        return self._new_module(private_generator(0)).share(self._network.weights)
+        return self._new_module(private_generator(0)).share(self._scan.weights)
 
 
 @dataclass(kw_only=True, eq=False)
-class _Logistic(Recurrent):
+class LogisticRecurrent(Recurrent):
+    """A cell of logistic units, whose sums are multiplied by `temperature`."""
+
     temperature: float = 1.0
 
     def _check_settings(self) -> None:
@@ -69,36 +68,3 @@ class _Logistic(Recurrent):
 
     def _cell(self) -> tuple[Cell, float]:
         return self.cell, self.temperature
-
-
-@dataclass(kw_only=True, eq=False)
-class Elman(_Logistic):
-    """Logistic hidden units with temperature σ."""
-
-    name, cell = "elman", elman.CELL
-
-
-@dataclass(kw_only=True, eq=False)
-class Leaky(_Logistic):
-    """Leaky integrators, each with its own resting level and time constant."""
-
-    name, cell = "leaky", leaky.CELL
-
-    @property
-    def time_constants(self) -> np.ndarray:
-        """Each unit's τ, in steps."""
-        return 1 + np.exp(self.weights()["slowness"].values[:, 0])
-
-
-@dataclass(kw_only=True, eq=False)
-class PaperLSTM(_Logistic):
-    """The paper's LSTM: input and output gates, and no forget gate."""
-
-    name, cell = "lstm-paper", lstm_paper.CELL
-
-
-@dataclass(kw_only=True, eq=False)
-class LSTM(Recurrent):
-    """Today's LSTM."""
-
-    name, cell = "lstm", lstm.CELL
