@@ -1,5 +1,7 @@
 """The trainer treats all models alike, and every setting that it accepts takes effect."""
 
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from torch import nn
 
 import tempo_models
 from helpers import fitted, small
-from tempo_env import sample
+from tempo_env import Stream, sample
 from tempo_models.training import through_time
 
 READINGS = sample("TempoWall-v0", 3, seed=9, steps=12).readings
@@ -71,6 +73,23 @@ def test_the_number_of_updates_does_not_depend_on_how_episodes_hold_the_budget()
         model = tempo_models.from_torch(Summing)
         model.fit("TempoWall-v0", 640, steps=8, presentations_per_episode=per_episode)
         assert len(Summing.shapes) == 10
+
+
+@pytest.mark.parametrize("name", ["lstm", "esn", "elman-paper", "memoryless"])
+def test_steps_at_which_no_answer_is_due_teach_no_label(name, monkeypatch):
+    take = Stream.take
+
+    def every_other_label(stream, episodes):
+        batch = take(stream, episodes)
+        is_due = np.arange(batch.labels.shape[1]) % 2 == 1
+        return replace(batch, labels=np.where(is_due, batch.labels, -1))
+
+    monkeypatch.setattr(Stream, "take", every_other_label)
+    model = tempo_models.make(name).fit("TempoWall-v0", 4000, steps=16)
+    batch = sample("TempoWall-v0", 200, seed=1, steps=16)
+    scores = model.run(batch.inputs)[..., 1:].reshape(-1, 2)
+    assert scores.sum(axis=1).mean() == pytest.approx(1, abs=0.05)
+    assert scores.mean(axis=0) == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_modules_own_grid_is_the_agents():
