@@ -33,7 +33,7 @@ def analyze(
     """Write one page that shows how a saved model does its job."""
     from tempo_bench.cli.guard import Guard
     from tempo_bench.report.model_page import write_analysis
-    from tempo_env.registry import get_task
+    from tempo_env.registry import get_task, split_for
     from tempo_env.util.files import check_writable
 
     out = out or file.with_suffix(".html")
@@ -42,6 +42,7 @@ def analyze(
     tasks = own_tasks(task, train, test)
     source = one_task(env, tasks) if env or tasks else model.record.task.rebuild()
     analysed = get_task(source, **assignments(condition))
+    split_for(source, "test")  # refuses an env that was made for another split
     check_writable(out)
     write_analysis(model, analysed, out, file.name)
     print(f"Wrote {out}")

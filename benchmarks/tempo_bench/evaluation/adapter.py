@@ -7,6 +7,7 @@ from tempo_bench.evaluation.playing import BoundAgent
 from tempo_env.registry import TaskLike
 from tempo_env.tasks.base import BaseTask
 from tempo_models.agent import Agent
+from tempo_models.base.abilities import DynamicalSystem
 from tempo_models.base.binding import bind
 from tempo_models.base.model import Model
 
@@ -56,6 +57,17 @@ class Adapter:
         """How many numbers training sets, if it says."""
         count = getattr(self.agent, "n_parameters", None)
         return None if count is None else int(count)
+
+    @property
+    def system(self) -> DynamicalSystem | None:
+        """The fitted agent, if its memory is a vector of fixed size."""
+        agent = self.agent
+        return agent if isinstance(agent, DynamicalSystem) and agent.state_size else None
+
+    @property
+    def generate_from(self) -> Any:
+        """Its method that runs in closed loop under given parametric biases, or None."""
+        return getattr(self.agent, "generate_from", None)
 
     def fit(self, env: TaskLike, *, quietly: bool = False, **arguments: Any) -> None:
         """Train it, if it can be trained. `quietly` leaves out a Tempo model's progress bar."""
