@@ -31,6 +31,9 @@ from numba.core.typing import templates
 _LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}
 _VERSIONS = f"{llvmlite.__version__} {numba.__version__} {np.__version__} {sys.version_info[:2]}"
 
+# numba's settings that change the machine code. Its own cache would mix checked and unchecked code.
+_SETTINGS = ("BOUNDSCHECK", "FULL_TRACEBACKS", "DEBUGINFO_DEFAULT", "OPT")
+
 _CONSTANTS = (int, float, complex, str, bytes, np.generic, np.dtype, type(None))
 _SIMD_PACKAGE = "tempo_env.compiled.simd"
 
@@ -51,7 +54,8 @@ _SHARED = " ".join([_VERSIONS, *map(_file_digest, _SHARED_FILES)])
 
 def fingerprint(*values: Any) -> str:
     """Sixteen hex digits that change whenever anything that `values` can reach changes."""
-    digest = hashlib.sha256(_SHARED.encode())
+    settings = [getattr(numba.config, name) for name in _SETTINGS]
+    digest = hashlib.sha256(f"{_SHARED} {settings}".encode())
     for line in _Walk(values).lines():
         digest.update(line.encode(errors="backslashreplace") + b"\n")
     return digest.hexdigest()[:16]

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import specialise
+from tempo_env.compiled.simd.registers import LANES
 from tempo_models.base.abilities import Matrix, Tensors, channel_names, output_names
 from tempo_models.base.network_model import NetworkModel
 from tempo_models.base.scaling import Scaling, decode, encode
 from tempo_models.engine import scan
 from tempo_models.engine.cell import Cell
-from tempo_models.engine.lanes import LANES
 from tempo_models.engine.runs import NO_TRACE, Scan
 from tempo_models.engine.scan import Weights
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import inline
+from tempo_env.compiled.simd.activations import logistic
 from tempo_models.engine.cell import Cell, Start
-from tempo_models.engine.lanes import logistic
 
 
 @inline

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tempo_env.compiled import inline
+from tempo_env.compiled.simd.activations import logistic, tanh
 from tempo_models.engine.cell import Cell
-from tempo_models.engine.lanes import logistic, tanh
 
 
 @inline

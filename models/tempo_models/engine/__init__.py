@@ -1,1 +1,1 @@
-"""The compiled machinery under the recurrent models: vector lanes, products and the scan."""
+"""The compiled machinery under the recurrent models: the scan and its matrix products."""

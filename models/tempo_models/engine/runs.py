@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tempo_env.compiled.simd.registers import LANES, scratch
 from tempo_env.util.checks import check_memory
 from tempo_models.engine import scan
 from tempo_models.engine.cell import Cell
-from tempo_models.engine.lanes import LANES, scratch
 from tempo_models.engine.scan import Weights
 
 NO_TRACE = np.empty((0, 0, 0, 0), np.float32)

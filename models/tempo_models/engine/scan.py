@@ -13,18 +13,17 @@ import numpy as np
 
 from tempo_env.compiled import inline, kernel
 from tempo_env.compiled.simd.lanes import total
-from tempo_models.engine.cell import Cell
-from tempo_models.engine.lanes import (
+from tempo_env.compiled.simd.registers import (
     LANES,
     aligned,
-    entry,
+    broadcast,
     load,
     load_rows,
-    spread,
     store,
     store_rows,
 )
-from tempo_models.engine.products import correlate, multiply, transposed, whole
+from tempo_models.engine.cell import Cell
+from tempo_models.engine.products import add_outer_products, multiply
 
 CHUNK = 32  # steps whose weight gradients are summed in one pass, while they are still in cache
 
@@ -119,7 +118,7 @@ def kernels(cell: Cell) -> Kernels:
         """
         units, width = len(weights.own), inputs.shape[2]
         stride, first = units + 1, width + 1
-        size, tape = width + values * stride, memory[aligned(memory) :]
+        size, tape = width + values * stride, memory[aligned(memory)]
         results = len(weights.sums)
         slot = begin = results + len(weights.readout)
         for top in range(0, len(order), LANES):
@@ -134,16 +133,16 @@ def kernels(cell: Cell) -> Kernels:
             for t in range(lengths[block[0]]):
                 after = slot + size if keep or slot == begin else begin
                 _to_lanes(tape, slot, inputs, block, lengths, t)
-                multiply(weights.sums, whole(weights.sums), tape, slot, tape, 0, False)
+                multiply(weights.sums, tape, slot, 0, False)
                 for unit in range(units):
                     z = load_rows(tape, unit, units, gates)
                     before = load(tape, slot + first + (carried - 1) * stride + unit)
-                    now = cell_forward(z, before, entry(weights.own, unit), constant)
+                    now = cell_forward(z, before, broadcast(weights.own[unit]), constant)
                     store_rows(tape, after + first + unit, stride, now)
                 seen = after + width + hidden * stride
                 store(tape, after + width, 1)
                 store(tape, seen, 1)
-                multiply(weights.readout, whole(weights.readout), tape, seen, tape, results, False)
+                multiply(weights.readout, tape, seen, results, False)
                 _from_lanes(tape, results, outputs, block, lengths, t)
                 for lane in range(going if len(trace) else 0):
                     _read_lane(tape, after + first, stride, lane, trace[block[lane], t])
@@ -172,7 +171,7 @@ def kernels(cell: Cell) -> Kernels:
         units, sums, readout = len(weights.own), weights.sums, weights.readout
         width = sums.shape[1] - 1 - units
         stride, first = units + 1, width + 1
-        size, tape, rows = width + values * stride, memory[aligned(memory) :], work[aligned(work) :]
+        size, tape, rows = width + values * stride, memory[aligned(memory)], work[aligned(work)]
         # `rows` holds gradients: by the first two values, by `own`, by the inputs, then by each
         # step's sums and outputs. An odd pitch spreads those steps over the cache's sets.
         by_own, by_inputs, by_steps = 2 * units, 3 * units, 3 * units + width
@@ -191,28 +190,33 @@ def kernels(cell: Cell) -> Kernels:
                     going += 1
                 by_results = by_z + len(sums)
                 _to_lanes(rows, by_results, d_outputs, block, lengths, t)
-                back = transposed(readout, 1, units)
-                multiply(readout, back, rows, by_results, rows, hidden * units, True)
+                multiply(readout[:, 1:].T, rows, by_results, hidden * units, True)
                 for unit in range(units):
                     now = load_rows(tape, slot + size + first + unit, stride, values)
                     before = load(tape, slot + first + (carried - 1) * stride + unit)
                     d_first, d_second = load_rows(rows, unit, units, 2)
                     d_z, d_before, d_own = cell_backward(  # type: ignore[misc]
-                        now, before, entry(weights.own, unit), constant, d_first, d_second
+                        now, before, broadcast(weights.own[unit]), constant, d_first, d_second
                     )
                     store_rows(rows, by_z + unit, units, d_z)
-                    store_rows(rows, unit, units, (spread(0), spread(0)))
+                    store_rows(rows, unit, units, (broadcast(0), broadcast(0)))
                     store(rows, (carried - 1) * units + unit, d_before)
                     store(rows, by_own + unit, load(rows, by_own + unit) + d_own)
-                multiply(sums, transposed(sums, first, units), rows, by_z, rows, 0, True)
+                multiply(sums[:, first:].T, rows, by_z, 0, True)
                 if len(d_inputs):
-                    multiply(sums, transposed(sums, 0, width), rows, by_z, rows, by_inputs, False)
+                    multiply(sums[:, :width].T, rows, by_z, by_inputs, False)
                     _from_lanes(rows, by_inputs, d_inputs, block, lengths, t)
                 if t % CHUNK == 0 and len(d_weights.sums):
                     count, seen = min(CHUNK, steps - t), slot + size + width + hidden * stride
-                    correlate(rows, by_z, pitch, tape, slot, size, count, d_weights.sums, False)
-                    correlate(
-                        rows, by_results, pitch, tape, seen, size, count, d_weights.readout, False
+                    add_outer_products(
+                        (rows, by_z, pitch), (tape, slot, size), count, d_weights.sums, False
+                    )
+                    add_outer_products(
+                        (rows, by_results, pitch),
+                        (tape, seen, size),
+                        count,
+                        d_weights.readout,
+                        False,
                     )
             for lane in range(going if len(d_state) else 0):
                 _read_lane(rows, 0, units, lane, d_state[block[lane]])

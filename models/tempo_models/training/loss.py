@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import inline, kernel
+from tempo_env.compiled.simd.activations import exp
+from tempo_env.compiled.simd.registers import LANES, aligned, broadcast, load, scratch, store
 from tempo_env.episodes.batch import NO_LABEL
 from tempo_models.base.scaling import scaled_change
-from tempo_models.engine.lanes import LANES, aligned, exp, load, scratch, spread, store
 
 
 @inline
@@ -36,7 +37,7 @@ def _category_gradient(
     for k in range(categories):
         for lane in range(count):
             rows[np.uint64(k * LANES + lane)] = outputs[lane, np.uint64(channels + k)]
-    highest, total = load(rows, 0), spread(0)
+    highest, total = load(rows, 0), broadcast(0)
     for k in range(categories):
         highest = max(highest, load(rows, k))
     for k in range(categories):
@@ -66,7 +67,7 @@ def _gradient(
     work: Any,
     gradient: Any,
 ) -> None:
-    rows, channels = work[aligned(work) :], readings.shape[2]
+    rows, channels = work[aligned(work)], readings.shape[2]
     for i in range(len(lengths)):
         _prediction_gradient(
             outputs[i], readings[i], targets[i], lengths[i], change, a, gradient[i]

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import inline, inline_closure, kernel
+from tempo_env.compiled.simd.activations import logistic
 from tempo_env.compiled.simd.lanes import where
 from tempo_env.compiled.simd.memory import take
+from tempo_env.compiled.simd.registers import LANES, broadcast, fence, load, store
 from tempo_env.episodes.batch import NO_LABEL, Batch
 from tempo_env.tasks.layout import Layout
 from tempo_env.util.alignment import aligned_zeros
 from tempo_models.cells import elman
-from tempo_models.engine.lanes import LANES, fence, load, logistic, spread, store
 from tempo_models.engine.scan import Weights
 
 # The rows that describe a step: these two, then its readings, then its targets.
@@ -124,13 +125,13 @@ def _rule(units: int, channels: int, outputs: int) -> Any:
                 fence()
                 step = table[t * fields * LANES :]
                 advance(rows, step, temperature)
-                label, rates = load(step, LABEL), where(first + t < counts, spread(rate), 0)
+                label, rates = load(step, LABEL), where(first + t < counts, broadcast(rate), 0)
                 for k in range(channels):
                     target = load(step, targets + k)
                     set_error(rows, k, target, where((target != NO_TARGET) & predicts, rates, 0))
                 rates = where(label != NO_LABEL, rates, 0)
                 for k in range(channels, outputs):
-                    set_error(rows, k, where(label == k - channels, spread(1), 0), rates)
+                    set_error(rows, k, where(label == k - channels, broadcast(1), 0), rates)
                 update(rows, temperature)
         for j in range(units):  # the last step's update
             descend_hidden(rows, j * width, inputs, load(rows, owed + j))

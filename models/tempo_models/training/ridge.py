@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tempo_env.compiled import inline, kernel
+from tempo_env.compiled.simd.registers import LANES, aligned, scratch, store
 from tempo_env.episodes.batch import NO_LABEL, Batch
 from tempo_env.tasks.layout import Layout
 from tempo_models.base.scaling import Scaling, scaled_change
 from tempo_models.engine import scan
-from tempo_models.engine.lanes import LANES, aligned, scratch, store
-from tempo_models.engine.products import correlate
+from tempo_models.engine.products import add_outer_products
 from tempo_models.engine.runs import Scan
 
 WINDOW = 64  # steps of tape held at a time
@@ -51,7 +51,7 @@ def _accumulate(
     cross: Any,
 ) -> None:
     """Add xxᵀ (its lower half) and yxᵀ over one block's tape, for x = (1, state)."""
-    tape, targets = memory[aligned(memory) :], work[aligned(work) :]
+    tape, targets = memory[aligned(memory)], work[aligned(work)]
     outputs, longest, channels = len(cross), steps.lengths[block[0]], len(change)
     for first in range(0, longest, scan.CHUNK):
         count = min(scan.CHUNK, longest - first)
@@ -66,8 +66,8 @@ def _accumulate(
                 else:  # this lane has no such step, so its x must add nothing
                     for row in range(x + t * slot_rows, x + t * slot_rows + len(gram)):
                         tape[np.uint64(row * LANES + lane)] = 0
-        correlate(tape, x, slot_rows, tape, x, slot_rows, count, gram, True)
-        correlate(targets, 0, outputs, tape, x, slot_rows, count, cross, False)
+        add_outer_products((tape, x, slot_rows), (tape, x, slot_rows), count, gram, True)
+        add_outer_products((targets, 0, outputs), (tape, x, slot_rows), count, cross, False)
 
 
 class Ridge:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tempo_env.compiled.simd.registers import LANES
 from tempo_env.registry import TaskLike, get_task, split_for
 from tempo_env.util.checks import check_choice, check_float, check_int
 from tempo_models.base.compiled_model import CompiledModel
@@ -16,7 +17,6 @@ from tempo_models.base.scaling import LOGISTIC, Scaling
 from tempo_models.base.training_run import TrainingRun, validation_loss
 from tempo_models.cells import elman
 from tempo_models.engine.cell import Cell
-from tempo_models.engine.lanes import LANES
 from tempo_models.engine.scan import Weights
 from tempo_models.training.online import REST, OnlineLearner
 

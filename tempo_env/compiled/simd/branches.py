@@ -38,10 +38,10 @@ def _one(kind: Any) -> Any:
 
 def _spill(builder: Any, vector: Any) -> tuple[Any, Callable[[Any], Any]]:
     """A vector's copy on the stack, and a function from a lane's number to its address there."""
-    whole = cgutils.alloca_once(builder, vector.type)
-    builder.store(vector, whole)
-    cells = builder.bitcast(whole, vector.type.element.as_pointer())
-    return whole, lambda lane: builder.gep(cells, [lane])
+    stored = cgutils.alloca_once(builder, vector.type)
+    builder.store(vector, stored)
+    cells = builder.bitcast(stored, vector.type.element.as_pointer())
+    return stored, lambda lane: builder.gep(cells, [lane])
 
 
 def _picker(context: Any, builder: Any, kind: Any, value: Any) -> Callable[[Any], Any]:
@@ -86,14 +86,14 @@ def patched(typing: Any, usual: Any, mask: Any, function: Any, arguments: Any) -
         with builder.if_then(cgutils.is_true(builder, bits)):
             pairs = zip(arguments, cgutils.unpack_tuple(builder, values[3]), strict=True)
             pickers = [_picker(context, builder, *pair) for pair in pairs]
-            whole, cell = outcome, lambda lane: outcome
+            stored, cell = outcome, lambda lane: outcome
             if isinstance(result, Lanes):
-                whole, cell = _spill(builder, builder.load(outcome))
+                stored, cell = _spill(builder, builder.load(outcome))
             with _each_set_bit(builder, bits) as lane:
                 parts = zip(pickers, kinds, called.args, strict=True)
                 given = [context.cast(builder, pick(lane), *both) for pick, *both in parts]
                 builder.store(context.get_function(function, called)(builder, given), cell(lane))
-            builder.store(builder.load(whole), outcome)
+            builder.store(builder.load(stored), outcome)
         return builder.load(outcome)
 
     return result(usual, mask, function, arguments), generate

@@ -18,6 +18,7 @@ from numba.extending import (
 from numpy.typing import NDArray
 
 from tempo_env.compiled.simd.lanes import Lanes
+from tempo_env.compiled.simd.memory import check_bounds
 from tempo_env.util.alignment import aligned_zeros
 
 GROUP = 16
@@ -95,6 +96,8 @@ def together(typing: Any, record: Any) -> Any:
 
 
 def member_at(context: Any, builder: Any, kind: Group, group: Any, lane: Any) -> Any:
+    """A pointer to one record of a group."""
+    check_bounds(context, builder, lane, 1, lane.type(kind.count))
     place = builder.gep(group, [builder.mul(lane, lane.type(_FIELD))])
     return builder.bitcast(place, context.get_value_type(kind.member))
 

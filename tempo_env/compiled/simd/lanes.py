@@ -78,7 +78,7 @@ def joined(builder: Any, vectors: list[Any]) -> Any:
 
 @lower_cast(types.Number, Lanes)
 @lower_cast(types.Boolean, Lanes)
-def _spread(context: Any, builder: Any, source: Any, target: Lanes, value: Any) -> Any:
+def _from_scalar(context: Any, builder: Any, source: Any, target: Lanes, value: Any) -> Any:
     scalar = context.cast(builder, value, source, target.dtype)
     vector = builder.insert_element(context.get_value_type(target)(None), scalar, INDEX(0))
     return shuffle(builder, vector, vector, [0] * target.count)
@@ -212,6 +212,19 @@ def cast(typing: Any, value: Any, dtype: Any) -> Any:
         return context.cast(builder, values[0], value, result)
 
     return result(value, dtype), generate
+
+
+@intrinsic(prefer_literal=True)
+def repeat(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
+    """`dtype(value)` in each of `count` lanes. `count` must be a constant."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    result = Lanes(dtype.instance_type, count.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.cast(builder, values[0], value, result)
+
+    return result(value, dtype, count), generate
 
 
 @intrinsic

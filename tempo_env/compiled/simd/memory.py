@@ -1,4 +1,4 @@
-"""Moving lanes to and from arrays. Nothing here checks bounds."""
+"""Moving lanes to and from arrays. Bounds are checked only with `NUMBA_BOUNDSCHECK=1`."""
 
 import operator
 from typing import Any
@@ -22,11 +22,22 @@ from tempo_env.compiled.simd.lanes import INDEX, Lanes, PerLane, joined, shuffle
 _SIZE = ir.IntType(64)
 
 
-def address(context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any) -> Any:
-    """A pointer to `pointee` at a flat index of a contiguous array."""
+def check_bounds(context: Any, builder: Any, first: Any, count: int, size: Any) -> None:
+    """If numba checks bounds, raise IndexError unless 0 ≤ first and first + count ≤ size."""
+    if context.enable_boundscheck:
+        last = builder.add(first, _SIZE(count - 1))
+        outermost = builder.select(cgutils.is_neg_int(builder, first), first, last)
+        cgutils.do_boundscheck(context, builder, outermost, size)
+
+
+def address(
+    context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any, count: int = 1
+) -> Any:
+    """A pointer to `pointee`, which covers `count` items from a flat index of an array."""
     assert kind.layout == "C"
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+    parts = context.make_array(kind)(context, builder, array)
+    check_bounds(context, builder, index, count, parts.nitems)
+    return builder.bitcast(builder.gep(parts.data, [index]), pointee.as_pointer())
 
 
 def _vector_of(builder: Any, scalars: list[Any]) -> Any:
@@ -83,7 +94,8 @@ def rows(typing: Any, table: Any, first: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array = context.make_array(table)(context, builder, values[0])
-        width = builder.extract_value(array.shape, 1)
+        height, width = cgutils.unpack_tuple(builder, array.shape)
+        check_bounds(context, builder, values[1], count.literal_value, height)
         start = builder.gep(array.data, [builder.mul(values[1], width)])
         return cgutils.make_anonymous_struct(builder, [start, width])
 
@@ -94,6 +106,7 @@ def _cells(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]
     """A pointer for each lane into one column of some rows."""
     column = context.cast(builder, values[1], signature.args[1], types.intp)
     start, width = (builder.extract_value(values[0], i) for i in range(2))
+    check_bounds(context, builder, column, 1, width)
     cells = [builder.gep(start, [column])]
     while len(cells) < signature.args[0].count:
         cells.append(builder.gep(cells[-1], [width]))
@@ -172,9 +185,8 @@ def take(typing: Any, array: Any, first: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         stored = _stored(array, result.count)
-        place = address(
-            context, builder, array, values[0], values[1], context.get_value_type(stored)
-        )
+        vector = context.get_value_type(stored)
+        place = address(context, builder, array, values[0], values[1], vector, result.count)
         return context.cast(builder, builder.load(place, align=1), stored, result)
 
     return result(array, types.intp, count), generate
@@ -186,8 +198,7 @@ def put(typing: Any, array: Any, first: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = context.cast(builder, values[2], value, _stored(array, value.count))
-        builder.store(
-            vector, address(context, builder, array, values[0], values[1], vector.type), align=1
-        )
+        place = address(context, builder, array, values[0], values[1], vector.type, value.count)
+        builder.store(vector, place, align=1)
 
     return types.none(array, types.intp, value), generate
