@@ -39,6 +39,9 @@ def register(env_id: str, task: TaskSource, **defaults: Any) -> None:
             the env; or "module:function", to import that function only when it is needed.
         **defaults: Conditions and settings that differ from the task's own, and any of `reward`,
             `render_mode`, `split` and `max_episode_steps`.
+
+    Raises:
+        ValueError: If `task` is none of these, or a `Task` does not take one of the conditions.
     """
     limit = defaults.pop("max_episode_steps", None)
     if isinstance(task, BaseTask):
@@ -65,9 +68,17 @@ def env_ids() -> list[str]:
 def get_task(env: TaskLike, **conditions: Any) -> BaseTask:
     """The task behind an env id, an env or a task, with `conditions` and settings applied.
 
+    Args:
+        env: An env id, an env, a vector env or a task.
+        **conditions: As in `gym.make`. They replace the env's own.
+
+    Returns:
+        The task. Its `layout` says where the parts of an observation and an action lie.
+
     Raises:
-        ValueError: If the env has anything that its task lacks, and that would thus be ignored:
-            a wrapper, also round a sub-env; a time limit; or sub-envs that differ.
+        ValueError: If the id or a condition is not allowed. Also if the env has anything that its
+            task lacks, and that would thus be ignored: a wrapper, also round a sub-env; a time
+            limit; or sub-envs that differ.
     """
     if isinstance(env, BaseTask):
         return env.with_conditions(**conditions)

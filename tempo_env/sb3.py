@@ -23,7 +23,14 @@ _OWN_KEYS = {"target", "_target", "label", "_label", "last", "_last"}
 
 
 class TempoVecEnv(VecEnv):
-    """A Tempo vector env with autoreset disabled, perhaps in reward wrappers, as SB3 wants it."""
+    """A Tempo vector env as Stable-Baselines3 wants it. `make_vec_env` makes one.
+
+    Args:
+        envs: A vector env with autoreset disabled, perhaps in reward wrappers.
+
+    Raises:
+        ValueError: If `envs` resets by itself, or is not a Tempo env.
+    """
 
     def __init__(self, envs: VectorEnv) -> None:
         if envs.metadata.get("autoreset_mode") is not AutoresetMode.DISABLED:
@@ -36,6 +43,7 @@ class TempoVecEnv(VecEnv):
         self.metadata = self.get_attr("metadata")[0]
 
     def reset(self) -> np.ndarray:
+        """Reset every env, with any seeds and options that were set. Returns the observations."""
         with self._lock:
             options, everyone = self._options, np.ones(self.num_envs, bool)
             if all(chosen == options[0] for chosen in options):
@@ -49,9 +57,11 @@ class TempoVecEnv(VecEnv):
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
+        """Keep the actions for this thread's next `step_wait`."""
         self._latest_actions = self._waiting[threading.get_ident()] = actions
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        """Step, and reset the envs that end. Returns observations, rewards, dones and infos."""
         actions = self._waiting.pop(threading.get_ident(), self._latest_actions)
         with self._lock:
             observations, rewards, terminated, truncated, info = self.envs.step(actions)
@@ -71,9 +81,11 @@ class TempoVecEnv(VecEnv):
         return observations
 
     def close(self) -> None:
+        """Close the envs."""
         self.envs.close()
 
     def get_images(self) -> Sequence[np.ndarray | None]:
+        """A frame for each env."""
         return list(self.envs.render() or [None] * self.num_envs)  # type: ignore[arg-type]
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
@@ -95,6 +107,7 @@ class TempoVecEnv(VecEnv):
         return [getattr(layer, attr_name)] * len(chosen)
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        """Raise an AttributeError, since an env's settings are fixed when it is made."""
         raise AttributeError(
             f"{attr_name} is fixed when the envs are made; make new ones to change it"
         )
@@ -102,11 +115,13 @@ class TempoVecEnv(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any
     ) -> list[Any]:
+        """Raise an AttributeError, since there are no single envs."""
         raise AttributeError(f"a native VecEnv has no single envs to call {method_name} on")
 
     def env_is_wrapped(
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: Any = None
     ) -> list[bool]:
+        """False for each env, since there are no single envs to wrap."""
         return [False] * len(list(self._get_indices(indices)))
 
 
@@ -145,7 +160,17 @@ def make_vec_env(
 ) -> TempoVecEnv:
     """`n_envs` envs in one compiled step, with the streams that SB3's `DummyVecEnv` would give.
 
-    `arguments` are those of `gym.make`. Wrap the result in `VecMonitor` for episode statistics.
+    Args:
+        env: An env id, an env or a `Task`.
+        n_envs: How many envs.
+        seed: Env i gets `seed` + i. None draws fresh seeds.
+        **arguments: As in `gym.make`.
+
+    Returns:
+        The `VecEnv`. Wrap it in `VecMonitor` for episode statistics.
+
+    Raises:
+        ValueError: If an argument is not allowed.
     """
     task, own = task_and_arguments(env, **arguments)
     envs = TempoVecEnv(TempoVectorEnv(task, n_envs, autoreset_mode=AutoresetMode.DISABLED, **own))

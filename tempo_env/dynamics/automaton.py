@@ -19,23 +19,23 @@ AUTOMATON = np.dtype(
         ("key", "u8"),  # of this presentation's random numbers
         ("position", "f8"),  # in steps, so that noise-free laps land exactly on edges
         ("step_length", "f8"),  # in laps
-        ("distance", "f8"),
-        ("stretch", "f8"),  # the object's size over its own
+        ("distance", "f8"),  # of the path from the wall's base or the object's centre
+        ("size_ratio", "f8"),  # the size that was drawn, over the object's own
         ("gain", "f8"),  # the reading per unit of distance
         ("step_bits", "u8"),  # this step's random bits: half for the move, and half for the sensors
-        ("steps", "i8"),
-        ("left", "i8"),  # steps until this presentation ends; 0 outside an episode
+        ("steps", "i8"),  # per lap
+        ("actions_left", "i8"),  # until this presentation ends; 0 outside an episode
         ("shape", "u8"),
         ("label", "i8"),
-        ("presentation", "i8"),
+        ("presentation", "i8"),  # its number in the episode, from 0
         ("length", "i8"),  # actions in this presentation
         ("budget", "i8"),  # actions in this episode
-        ("unspent", "i8"),  # this and the two controls are kept up only by the steered step
-        ("angle", "f8"),
-        ("away", "f8"),
-        ("pinned_label", "i8"),
-        ("pinned_phase", "f8"),
-        ("stream", "u8"),
+        ("budget_left", "i8"),  # only the steered step updates this and the two commands
+        ("angle_command", "f8"),
+        ("distance_command", "f8"),
+        ("pinned_label", "i8"),  # from the options of `reset`, or FREE
+        ("pinned_phase", "f8"),  # likewise
+        ("stream", "u8"),  # the key that the seed and the split name
         ("episode", "i8"),  # how many episodes of the stream have begun
     ]
 )
@@ -110,11 +110,11 @@ def draw_presentation(world: World, automaton: Any, presentation: int) -> None:
     automaton.key, automaton.presentation = key, presentation
     automaton.label, automaton.shape = world.shapes[shape].label, shape
     automaton.steps, automaton.step_length = steps, 1 / steps
-    automaton.left = automaton.length = rules.budget or steps
+    automaton.actions_left = automaton.length = rules.budget or steps
     automaton.position = wrap(position, steps)
     automaton.gain = between(rules.scale, uniform(key, _SCALE)) / SENSOR_RANGE
     automaton.distance = between(rules.distance, uniform(key, _DISTANCE))
-    automaton.stretch = 1.0 if size == FREE else size / world.shapes[shape].size
+    automaton.size_ratio = 1.0 if size == FREE else size / world.shapes[shape].size
     automaton.step_bits = random_bits(key, _DRAWS)
 
 
@@ -127,7 +127,8 @@ def begin(world: World, automaton: Any, label: int, phase: float) -> None:
     automaton.budget = automaton.length
     for later in range(1, world.rules[0].presentations):
         automaton.budget += world.rules[0].budget or _draw_lap(world, automaton, later)[2]
-    automaton.unspent, automaton.angle, automaton.away = automaton.budget, 0.0, 0.0
+    automaton.budget_left = automaton.budget
+    automaton.angle_command = automaton.distance_command = 0.0
 
 
 @inline
@@ -137,11 +138,12 @@ def move(world: World, automaton: Any, speed: Any) -> Any:
     When one ends and another follows, the automaton goes to the start of the new one.
     """
     rules = world.rules[0]
-    automaton.left -= 1
-    automaton.step_bits = random_bits(automaton.key, _DRAWS + automaton.length - automaton.left)
+    automaton.actions_left -= 1
+    actions_taken = automaton.length - automaton.actions_left
+    automaton.step_bits = random_bits(automaton.key, _DRAWS + actions_taken)
     slip = jitters_of(automaton.step_bits)[0]
     automaton.position = stepped(rules, automaton.position, automaton.steps, speed, slip)
-    last, following = automaton.left == 0, automaton.presentation + 1
+    last, following = automaton.actions_left == 0, automaton.presentation + 1
     switches = last & (following < rules.presentations)
     patched(None, switches, draw_presentation, (world, automaton, following))
     return last

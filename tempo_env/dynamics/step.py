@@ -100,12 +100,12 @@ def report(world: World, automaton: Any, commands: Any, observation: Any) -> Non
     """After the readings, an active env observes its last commands and the budget that is left."""
     rules = world.rules[0]
     if rules.controls:
-        has_moved, place = automaton.unspent < automaton.budget, np.uint64(rules.channels)
+        has_moved, place = automaton.budget_left < automaton.budget, np.uint64(rules.channels)
         for control in range(len(commands)):
             if rules.slots[control]:
                 observation[place] = where(has_moved, commands[control], 0.0)
                 place += np.uint64(1)
-        observation[place] = automaton.unspent / automaton.budget
+        observation[place] = automaton.budget_left / automaton.budget
 
 
 @inline
@@ -122,7 +122,9 @@ def _move_one_step(world: World, automaton: Any, commands: Any) -> Any:
 @inline
 def _place_on_path(world: World, automaton: Any) -> tuple[Any, Any]:
     piece, offset = locate(world, automaton.shape, automaton.position * automaton.step_length)
-    return automaton.distance, descend(world, piece, offset, automaton.distance, automaton.stretch)
+    return automaton.distance, descend(
+        world, piece, offset, automaton.distance, automaton.size_ratio
+    )
 
 
 @inline
@@ -134,31 +136,31 @@ def cast_straight(world: Any, automaton: Any, pose: Any, channel: int) -> Any:
 @inline
 def steer(world: Any, automaton: Any, commands: Any) -> Any:
     """Move as commanded, and say whether that ended a presentation."""
-    automaton.unspent -= 1
-    automaton.angle, automaton.away = commands[ANGLE], commands[DISTANCE]
+    automaton.budget_left -= 1
+    automaton.angle_command, automaton.distance_command = commands[ANGLE], commands[DISTANCE]
     last = move(world, automaton, 1 + SPEED_GAIN * commands[SPEED])
     answered = commands[ANSWER] > ANSWER_ABOVE
-    automaton.left = where(answered, 0, automaton.left)
+    automaton.actions_left = where(answered, 0, automaton.actions_left)
     return last | answered
 
 
 @inline
 def _place_as_commanded(world: World, automaton: Any) -> tuple[Any, Any, Any]:
     lap, distance = automaton.position * automaton.step_length, automaton.distance
-    shift = distance * DISTANCE_GAIN * automaton.away
-    return leave_path(world, automaton.shape, lap, distance, automaton.stretch, shift)
+    shift = distance * DISTANCE_GAIN * automaton.distance_command
+    return leave_path(world, automaton.shape, lap, distance, automaton.size_ratio, shift)
 
 
 @inline
 def tilt_of(world: World, automaton: Any, channel: int) -> Any:
     """A sensor's tilt in turns: its own angle, plus that of the angle control."""
-    return automaton.angle * ANGLE_GAIN + world.rules[0].tilts[channel]
+    return automaton.angle_command * ANGLE_GAIN + world.rules[0].tilts[channel]
 
 
 @inline
 def _cast_tilted(world: World, automaton: Any, pose: Any, channel: int) -> Any:
     lap, tilt = automaton.position * automaton.step_length, tilt_of(world, automaton, channel)
-    return ray_length(world, automaton.shape, lap, automaton.stretch, pose, tilt)
+    return ray_length(world, automaton.shape, lap, automaton.size_ratio, pose, tilt)
 
 
 PASSIVE = Dynamics(_move_one_step, _place_on_path, cast_straight, always)  # one straight sensor

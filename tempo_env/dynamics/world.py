@@ -19,7 +19,7 @@ from tempo_env.util.checks import check_choice, check_float, check_int
 FREE = -1  # in place of a label, phase or size: draw it, or use the shape's own
 
 RULES = np.dtype(
-    [(name, "i8") for name in Layout._fields]  # so a record of rules can stand for the layout
+    [(name, "i8") for name in Layout._fields]  # so that kernels can use the rules as a `Layout`
     + [(name, "f8", 2) for name in ("phase", "scale", "distance", "size")]
     + [("sensor_noise", "f8"), ("translation_noise", "f8")]
     + [(name, "i8") for name in ("presentations", "circular", "budget")]
@@ -32,11 +32,11 @@ RULES = np.dtype(
 
 
 class World(NamedTuple):
-    """A task of shapes. The first four fields are all that drawing and moving need."""
+    """A task of shapes, packed. The first four fields are all that drawing and moving need."""
 
     rules: Any  # one RULES record
     steps: Any  # the choices of steps per lap; empty for each item's own
-    first_shape: Any  # of each label, and one past the last shape
+    first_shape: Any  # the index of each label's first shape, and then the number of shapes
     shapes: Any  # this and the next two are the `Outlines`
     buckets: Any
     pieces: Any
@@ -107,8 +107,12 @@ def _noise_keys(angles: Sequence[float]) -> list[int]:
     return keys
 
 
-def pins(task: BaseTask, options: Mapping[str, Any] | None) -> tuple[int, float]:
-    """The label and phase that `reset` options hold fixed for an episode, or else FREE."""
+def pinned_by(task: BaseTask, options: Mapping[str, Any] | None) -> tuple[int, float]:
+    """The label and the phase that the options of `reset` hold fixed. Each is FREE if not given.
+
+    Raises:
+        ValueError: If an option is unknown or out of range.
+    """
     options = options or {}
     for name in options:
         check_choice("each key of options", name, ("label", "phase"))

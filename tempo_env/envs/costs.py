@@ -46,9 +46,18 @@ class _Costs:
 
 
 class Cost(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """Charges `time` for each step, and `movement` for each step's length and each turn or shift.
+    """Charges an agent for time and movement.
 
     Put it inside any wrapper that changes observations: it reads the last commands from them.
+
+    Args:
+        env: A Tempo env.
+        time: The cost of each action.
+        movement: The cost of each step's length moved, and of each unit by which the angle or
+            the distance command changes.
+
+    Raises:
+        ValueError: If a cost is negative or not finite, or `env` is not a Tempo env.
     """
 
     def __init__(self, env: gym.Env[Any, Any], time: float = 0.0, movement: float = 0.0) -> None:
@@ -58,12 +67,14 @@ class Cost(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._lock = Lock()  # a step and the observations that it answers belong together
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        """Reset the env, and remember its observation."""
         with self._lock:
             observation, info = self.env.reset(**arguments)
             self._before = observation.copy()
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Step the env, and take the costs off its reward."""
         with self._lock:
             observation, reward, terminated, truncated, info = self.env.step(action)
             cost, self._before = self._costs.of(self._before, action), observation.copy()
@@ -71,7 +82,7 @@ class Cost(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
 
 class VectorCost(VectorWrapper):
-    """`Cost` for a vector env."""
+    """`Cost` for a vector env, with the same arguments and errors."""
 
     def __init__(self, env: VectorEnv, time: float = 0.0, movement: float = 0.0) -> None:
         super().__init__(env)
@@ -79,12 +90,14 @@ class VectorCost(VectorWrapper):
         self._lock = Lock()  # a step and the observations that it answers belong together
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        """Reset the envs, and remember their observations."""
         with self._lock:
             observations, info = self.env.reset(**arguments)
             self._before = observations.copy()
         return observations, info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        """Step the envs, and take the costs off the rewards of those that acted."""
         with self._lock:
             observations, rewards, terminated, truncated, info = self.env.step(actions)
             costs, self._before = self._costs.of(self._before, actions), observations.copy()

@@ -53,13 +53,13 @@ def kernels(dynamics: Dynamics) -> tuple[Any, Any]:
     ) -> None:
         for first in range(0, len(latest), GROUP):
             automata = together(groups[first // GROUP])
-            playing = automata.left > 0
+            playing = automata.actions_left > 0
             put(labels, first, where(playing, automata.label, 0))
             commands = commands_in(world, rows(actions, first, GROUP))
             last = move(world, automata, commands) & playing
             put(flags[SCORED], first, playing)
             put(flags[LAST], first, last)
-            put(flags[TERMINATED], first, last & (automata.left == 0))
+            put(flags[TERMINATED], first, last & (automata.actions_left == 0))
             patched(None, ~playing, begin, (world, automata, FREE, float(FREE)))
             report(world, automata, commands, rows(latest, first, GROUP))
 
@@ -82,18 +82,21 @@ def kernels(dynamics: Dynamics) -> tuple[Any, Any]:
         groups: Any,
         latest: Any,
         weights: RewardWeights,
-        guarded: int,
+        must_be_playing: int,
         actions: Any,
         rewards: Any,
         targets: Any,
         labels: Any,
         flags: Any,
     ) -> int:
-        """Step every automaton, or begin its next episode; but the first `guarded` must play."""
+        """Step each automaton that is in an episode, and begin the next episode of the others.
+
+        The step is refused if an episode has ended among the first `must_be_playing` automata.
+        """
         if not all_finite(actions):
             return NOT_FINITE
-        for i in range(guarded):
-            if groups[i // GROUP].left[i % GROUP] == 0:
+        for i in range(must_be_playing):
+            if groups[i // GROUP].actions_left[i % GROUP] == 0:
                 return NEEDS_RESET
         # Three short loops keep more groups in flight in the processor than one long one.
         move_all(world, groups, latest, actions, labels, flags)

@@ -19,9 +19,21 @@ def roll_out(
     split: str,
     first: int = 0,
 ) -> tuple[Batch, np.ndarray, np.ndarray]:
-    """Let `act` play the episodes of `drawn`, which are a stream's from number `first` on.
+    """Let an agent play episodes of a stream side by side.
 
-    Returns them as they went, the (n, time, ·) actions, and the observations that those answered.
+    Args:
+        act: Maps the observations of all episodes to their actions.
+        task: The task.
+        drawn: The same episodes as sampled, which give the labels and the draws.
+        seed, split: Name the stream.
+        first: How many episodes of the stream come before these.
+
+    Returns:
+        The episodes as they went, the (n, time, ·) actions, and the observations that the actions
+        answered.
+
+    Raises:
+        NotFiniteError: If an action is not finite.
     """
     envs = TempoVectorEnv(task, len(drawn), reward=None, split=split)
     observations, actions, targets = [envs.reset_along(seed, first)], [], list[np.ndarray]()

@@ -11,7 +11,7 @@ from tempo_env.compiled import kernel, specialise
 from tempo_env.dynamics.automaton import AUTOMATON, begin
 from tempo_env.dynamics.randomness import stream_key
 from tempo_env.dynamics.step import Dynamics, commands_in, report, sensing
-from tempo_env.dynamics.world import World, pins
+from tempo_env.dynamics.world import World, pinned_by
 from tempo_env.envs.base import (
     DONE,
     FLOAT32,
@@ -57,7 +57,7 @@ def _kernels(dynamics: Dynamics) -> tuple[Any, Any]:
     ) -> tuple[int, float, bool, float, int, bool]:
         """Returns the status, reward, whether it terminated, first target, label and `last`."""
         automaton, layout = automata[0], world.rules[0]
-        if automaton.left == 0:
+        if automaton.actions_left == 0:
             return NEEDS_RESET, 0.0, False, 0.0, 0, False
         if not all_finite(action):
             return NOT_FINITE, 0.0, False, 0.0, 0, False
@@ -70,7 +70,7 @@ def _kernels(dynamics: Dynamics) -> tuple[Any, Any]:
         if has_target(world, automaton, pose, last):
             target, error = observation[0], prediction_error(layout, action, observation)
         reward = reward_of(weights, layout, action, error, label, last)
-        return DONE, reward, automaton.left == 0, target, label, last
+        return DONE, reward, automaton.actions_left == 0, target, label, last
 
     return kernel(start, nogil=False), kernel(step, nogil=False)
 
@@ -132,7 +132,19 @@ class TempoEnv(BaseEnv, gym.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        label, phase = pins(self.task, options)
+        """Begin an episode.
+
+        Args:
+            seed: Starts that seed's stream of episodes. None goes on to the stream's next episode.
+            options: A `label` (a number or a name) and a `phase` to hold fixed in this episode.
+
+        Returns:
+            The first observation, and an empty info.
+
+        Raises:
+            ValueError: If the seed or an option is not allowed.
+        """
+        label, phase = pinned_by(self.task, options)
         with self._lock:
             new_stream = _SAME_STREAM
             if seed is not None or not self._seeded:
@@ -149,6 +161,19 @@ class TempoEnv(BaseEnv, gym.Env[Any, Any]):
         return observation, {}
 
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Move the automaton, and score the action against what it then reads.
+
+        Args:
+            action: The predicted readings, the category scores and any controls.
+
+        Returns:
+            The observation, the reward, whether the episode terminated, False for truncation, and
+            an info of `target`, `label` and `last`.
+
+        Raises:
+            ValueError: If the action is not finite or has the wrong shape. Nothing has changed.
+            gymnasium.error.ResetNeeded: Before the first `reset`, and after an episode's end.
+        """
         if not (
             type(action) is np.ndarray
             and action.dtype is FLOAT32
@@ -181,9 +206,15 @@ class TempoEnv(BaseEnv, gym.Env[Any, Any]):
         )
 
     def render(self) -> Any:
+        """An RGB frame; or None in "human" mode, which shows the frame in a window.
+
+        Raises:
+            ValueError: Without a `render_mode`, or before the first `reset`.
+        """
         with self._lock:
             return self._get_camera().render(0)
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         if self._camera is not None:
             self._camera.close()

@@ -14,7 +14,7 @@ from tempo_env.compiled import specialise
 from tempo_env.compiled.simd.groups import GROUP, grouped, ungrouped
 from tempo_env.dynamics.automaton import AUTOMATON
 from tempo_env.dynamics.randomness import stream_key
-from tempo_env.dynamics.world import FREE, pins
+from tempo_env.dynamics.world import FREE, pinned_by
 from tempo_env.envs.base import FLOAT32, NEEDS_RESET, NOT_FINITE, RENDER_FPS, RENDER_MODES, BaseEnv
 from tempo_env.envs.lockstep import LAST, SCORED, TERMINATED, TRUNCATED, kernels
 from tempo_env.registry import TaskSource, build_task
@@ -57,18 +57,20 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
         self._started = False
         unlimited = max_episode_steps is None or max_episode_steps == -1  # as in gym.make
         self._limit = None if unlimited else check_int("max_episode_steps", max_episode_steps)
-        self._elapsed = np.zeros(self.num_envs, np.int64)  # kept up only under a limit
+        self._elapsed = np.zeros(self.num_envs, np.int64)  # steps, counted only under a limit
         automata = grouped(AUTOMATON, self.num_envs)
         automata["steps"] = 1  # the last group's spare automata move too, and need a lap to wrap in
-        self._room = len(automata) * GROUP
-        self._latest = np.zeros((self._room, *built.observation_space.shape), FLOAT32)
-        self._actions = np.zeros((self._room, *built.action_space.shape), FLOAT32)
+        self._padded_count = len(automata) * GROUP
+        self._latest = np.zeros((self._padded_count, *built.observation_space.shape), FLOAT32)
+        self._actions = np.zeros((self._padded_count, *built.action_space.shape), FLOAT32)
         super().__init__(task, automata, reward, render_mode, split, conditions)
         self._settings |= {"autoreset_mode": self._mode, "max_episode_steps": self._limit}
         self.tempo_arguments["max_episode_steps"] = self._limit
         # Spare automata need room. And a control that another thread set to NaN after the kernel's
         # check would send an automaton outside its shape's tables.
-        self._copies_actions = self.num_envs < self._room or bool(self.task.conditions.controls)
+        self._copies_actions = self.num_envs < self._padded_count or bool(
+            self.task.conditions.controls
+        )
         self.single_observation_space = self.task.observation_space
         self.single_action_space = self.task.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -79,15 +81,15 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
         state = (self._world, self._automata, self._latest)
         start, step = kernels(self._dynamics)
         self._begin = partial(specialise(start, *state, np.empty(1, bool), 0, 0.0), *state)
-        guarded = 0 if self._mode is AutoresetMode.NEXT_STEP else self.num_envs
-        fixed = (*state, self._weights, guarded)
+        must_be_playing = 0 if self._mode is AutoresetMode.NEXT_STEP else self.num_envs
+        fixed = (*state, self._weights, must_be_playing)
         self._step = partial(specialise(step, *fixed, self._actions, *self._outputs()), *fixed)
 
     def _records(self) -> NDArray[np.void]:
         return ungrouped(self._automata, AUTOMATON, self.num_envs)
 
     def _outputs(self) -> tuple[NDArray[Any], ...]:
-        n = self._room
+        n = self._padded_count
         targets = np.empty((n, self._layout.channels))
         return np.empty(n), targets, np.empty(n, np.int64), np.zeros((4, n), np.bool_)
 
@@ -97,9 +99,23 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
         seed: int | Sequence[int | None] | NDArray[np.integer] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Observations, dict[str, Any]]:
+        """Begin an episode in every env, or in those of a `reset_mask`.
+
+        Args:
+            seed: One for each env, or a number s that gives env i the seed s + i. With None, each
+                env goes on to the next episode of its stream.
+            options: Those of `TempoEnv.reset`, and `reset_mask`: a boolean for each env.
+
+        Returns:
+            The observations of all envs, and an empty info.
+
+        Raises:
+            ValueError: If a seed or an option is not allowed.
+            gymnasium.error.ResetNeeded: If the first reset leaves an env out.
+        """
         options = dict(options or {})
         chosen = self._chosen(options.pop("reset_mask", None))
-        label, phase = pins(self.task, options)
+        label, phase = pinned_by(self.task, options)
         with self._lock:
             self._seed(seed, chosen)
             self._begin(chosen, label, phase)
@@ -143,6 +159,20 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
     def step(
         self, actions: ArrayLike
     ) -> tuple[Observations, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:
+        """Step every env.
+
+        Args:
+            actions: A row for each env, as `TempoEnv.step` takes it.
+
+        Returns:
+            Observations, rewards, terminations, truncations, and an info of `target`, `label` and
+            `last`. The masks `_target`, `_label` and `_last` say which envs those apply to.
+
+        Raises:
+            ValueError: If an action is not finite or the shape is wrong. Nothing has changed.
+            gymnasium.error.ResetNeeded: Before the first `reset`, or if an env has ended and
+                autoreset is disabled.
+        """
         if not self._started:
             raise gym.error.ResetNeeded("call reset() before the first step()")
         if not (
@@ -162,14 +192,14 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
                 env = np.flatnonzero(~np.isfinite(actions).all(axis=1))[0]
                 raise self._bad_action(self._action_shape, f"{actions[env]} for env {env}")
             if status == NEEDS_RESET:
-                ended = np.flatnonzero(self._records()["left"] == 0)
+                ended = np.flatnonzero(self._records()["actions_left"] == 0)
                 raise gym.error.ResetNeeded(
                     f"envs {ended} have ended; with autoreset disabled, "
                     "call reset(options={'reset_mask': terminated | truncated}) first"
                 )
             if self._camera is not None:
                 self._camera.record(self._records(), self._latest, actions)
-            if n < self._room:
+            if n < self._padded_count:
                 rewards, targets, labels, flags = rewards[:n], targets[:n], labels[:n], flags[:, :n]
             terminated = flags[TERMINATED]
             targets = targets if self._has_channel_axis else targets[:, 0]
@@ -179,7 +209,7 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
                 flags[TRUNCATED] = self._truncate(flags[SCORED], terminated, self._limit)
                 ended = terminated | flags[TRUNCATED]
             if self._mode is AutoresetMode.SAME_STEP and ended.any():
-                info = self._restart(info, ended)
+                info = self._autoreset(info, ended)
             return self._latest[:n].copy(), rewards, terminated, flags[TRUNCATED], info
 
     def _truncate(
@@ -188,11 +218,11 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
         """Count a step, end the episodes that have reached the limit, and say which those are."""
         self._elapsed += stepped
         truncated = self._elapsed >= limit
-        self._automata["left"].flat[np.flatnonzero(truncated)] = 0
+        self._automata["actions_left"].flat[np.flatnonzero(truncated)] = 0
         self._elapsed[truncated | terminated] = 0
         return truncated
 
-    def _restart(self, info: dict[str, Any], ended: NDArray[np.bool_]) -> dict[str, Any]:
+    def _autoreset(self, info: dict[str, Any], ended: NDArray[np.bool_]) -> dict[str, Any]:
         """Begin the next episodes at once, moving what ended into `final_obs` and `final_info`."""
         final_obs = np.empty(self.num_envs, object)
         final_obs[ended] = np.fromiter(self._latest[: self.num_envs][ended], object)
@@ -213,6 +243,7 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
             return tuple(camera.render(env) for env in range(self.num_envs))
 
     def close_extras(self, **kwargs: Any) -> None:
+        """Close the window, if there is one."""
         camera = self.__dict__.get("_camera")
         if camera is not None:
             camera.close()

@@ -52,7 +52,7 @@ class _VectorReward(VectorWrapper):
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         actions, rewards = np.asarray(actions, np.float32), np.array(rewards, np.float64)
-        # Same-step autoreset moves an ended env's answers; next-step leaves a restart unscored.
+        # With same-step autoreset, the answers of an env that ended are in `final_info`.
         for part in (info, info.get("final_info", {})):
             if "target" in part:
                 targets = np.reshape(part["target"], (len(actions), -1))
@@ -62,7 +62,15 @@ class _VectorReward(VectorWrapper):
 
 
 class PredictionReward(_Reward, RecordConstructorArgs):
-    """Adds −weight × (prediction − target)²."""
+    """Adds −weight × (prediction − target)² to the reward, as a mean over the sensors.
+
+    Args:
+        env: A Tempo env.
+        weight: Multiplies the term.
+
+    Raises:
+        ValueError: If `weight` is not finite, or `env` is not a Tempo env.
+    """
 
     def __init__(self, env: gym.Env[Any, Any], weight: float = 1.0) -> None:
         RecordConstructorArgs.__init__(self, weight=weight)
@@ -70,10 +78,16 @@ class PredictionReward(_Reward, RecordConstructorArgs):
 
 
 class CategoryReward(_Reward, RecordConstructorArgs):
-    """Adds weight × a term chosen by `kind`.
+    """Adds weight × a term for the category scores to the reward.
 
-    "error" is −Σ(score − one-hot)², "correct" is 1 if the category is right, and "final" is 1 if it
-    is right on a presentation's last step.
+    Args:
+        env: A Tempo env.
+        weight: Multiplies the term.
+        kind: "error" is −Σ(score − one-hot)², "correct" is 1 if the category is right, and "final"
+            is 1 if it is right on a presentation's last step.
+
+    Raises:
+        ValueError: If `weight` is not finite, `kind` is unknown, or `env` is not a Tempo env.
     """
 
     def __init__(self, env: gym.Env[Any, Any], weight: float = 1.0, kind: str = "error") -> None:
@@ -82,14 +96,14 @@ class CategoryReward(_Reward, RecordConstructorArgs):
 
 
 class VectorPredictionReward(_VectorReward):
-    """`PredictionReward` for a vector env."""
+    """`PredictionReward` for a vector env, with the same arguments and errors."""
 
     def __init__(self, env: VectorEnv, weight: float = 1.0) -> None:
         super().__init__(env, _weights("prediction", weight))
 
 
 class VectorCategoryReward(_VectorReward):
-    """`CategoryReward` for a vector env."""
+    """`CategoryReward` for a vector env, with the same arguments and errors."""
 
     def __init__(self, env: VectorEnv, weight: float = 1.0, kind: str = "error") -> None:
         super().__init__(env, _category_weights(kind, weight))

@@ -36,7 +36,7 @@ def _draw(world: World, automata: Any, played: int, draws: Any, spans: Any, leng
             draw.label, draw.shape, draw.steps = automaton.label, automaton.shape, automaton.steps
             draw.phase = automaton.position * automaton.step_length
             draw.scale, draw.distance = automaton.gain * SENSOR_RANGE, automaton.distance
-            draw.size = automaton.stretch * world.shapes[automaton.shape].size
+            draw.size = automaton.size_ratio * world.shapes[automaton.shape].size
             span = spans[episode * presentations + presentation]
             span.episode, span.presentation, span.start = episode, presentation, lengths[episode]
             draw.length = span.length = automaton.length
@@ -77,7 +77,8 @@ def _play_kernel(dynamics: Dynamics, lanes: int) -> Any:
         for first in range(0, len(order), lanes):
             span = spans[take(order, first, lanes)]
             automata.episode = played + span.episode + 1
-            automata.angle = automata.away = 0.0  # an episode's first reading has no controls
+            # An episode's first reading has no controls.
+            automata.angle_command = automata.distance_command = 0.0
             for lane in range(lanes):
                 presentation = spans[order[first + lane]].presentation
                 draw_presentation(world, member(automata, lane), presentation)

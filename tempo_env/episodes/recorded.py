@@ -76,7 +76,9 @@ def _place(world: Replay, automaton: Any) -> tuple[Any, Any, Any]:
 
     # The series was recorded from the usual distance, which is the sensor's range.
     gap = max(automaton.distance - SENSOR_RANGE * (1 - reading), 0.0)
-    shift = where(gap == 0, 0.0, max(automaton.distance * DISTANCE_GAIN * automaton.away, -gap))
+    shift = where(
+        gap == 0, 0.0, max(automaton.distance * DISTANCE_GAIN * automaton.distance_command, -gap)
+    )
     return automaton.distance + shift, gap + shift, sample
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tempo_env.dynamics.randomness import stream_key
-from tempo_env.dynamics.world import pins
+from tempo_env.dynamics.world import pinned_by
 from tempo_env.episodes.batch import Batch
 from tempo_env.episodes.player import PER_PRESENTATION, Player
 from tempo_env.episodes.sources import EpisodeSource
@@ -35,7 +35,16 @@ def _piece_sizes(lengths: NDArray[np.int64], multiple: int) -> Iterator[int]:
 class Stream:
     """The endless sequence of episodes that a task, a seed and a split name.
 
-    The arguments are those of `sample`. Threads may share a stream.
+    Threads may share a stream.
+
+    Args:
+        task: The task, as from `get_task`.
+        seed: None draws a fresh one.
+        split: "train", "validation" or "test".
+        options: As in `reset`, for every episode.
+
+    Raises:
+        ValueError: If an argument is not allowed.
     """
 
     def __init__(
@@ -48,11 +57,18 @@ class Stream:
         self.task = task = task.for_split(split)
         self._longest, self._usual_length = task.longest, task.usual_length
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
-        self._source: EpisodeSource = Player(task, stream_key(seed, split), *pins(task, options))
+        self._source: EpisodeSource = Player(
+            task, stream_key(seed, split), *pinned_by(task, options)
+        )
         self._lock = Lock()
 
     def take(self, episodes: int) -> Batch:
-        """The next `episodes` episodes."""
+        """The next `episodes` episodes, as a `Batch`.
+
+        Raises:
+            ValueError: If `episodes` is not a whole number of at least 1.
+            MemoryError: If the episodes would not fit in memory.
+        """
         episodes, conditions = check_int("episodes", episodes), self.task.conditions
         longest = self._longest
         if self._usual_length < longest:  # the few long episodes may not be among these

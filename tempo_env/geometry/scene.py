@@ -21,7 +21,7 @@ TREE = np.dtype([("first_run", "i8"), ("runs", "i8"), ("length", "f8"), ("top", 
 
 
 class Outlines(NamedTuple):
-    """All that a straight ray needs. See `outline`."""
+    """All that a straight ray needs. `outline.py` describes slabs, pieces and buckets."""
 
     shapes: Any  # SHAPE records
     buckets: Any  # indices into one shape's `pieces`; shapes that are cut alike share them
@@ -29,7 +29,7 @@ class Outlines(NamedTuple):
 
 
 class Trees(NamedTuple):
-    """What a tilted ray needs besides. See `segments`. They are empty if no ray can tilt."""
+    """What a tilted ray needs besides, as `segments.py` builds it. Empty if no ray can tilt."""
 
     shapes: Any = np.empty(0, TREE)
     runs: Any = np.empty((0, 4, RUN))
@@ -44,13 +44,20 @@ class Scene(Protocol):
         """One record, of which they read only `circular`."""
 
     @property
-    def shapes(self) -> Any: ...
+    def shapes(self) -> Any:
+        """A SHAPE record for each shape."""
+
     @property
-    def buckets(self) -> Any: ...
+    def buckets(self) -> Any:
+        """The tables that lead from a position to its slab."""
+
     @property
-    def pieces(self) -> Any: ...
+    def pieces(self) -> Any:
+        """The PIECE records of all shapes."""
+
     @property
-    def trees(self) -> Any: ...
+    def trees(self) -> Any:
+        """The `Trees`."""
 
 
 def pack_outlines(shapes: Sequence[Shape], labels: Sequence[int]) -> Outlines:

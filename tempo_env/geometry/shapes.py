@@ -69,6 +69,9 @@ class Wall(Shape):
             the wall repeats. y is the height above the base. Equal x makes a step, and x that goes
             back makes an overhang.
 
+    Raises:
+        ValueError: If the points are too few or not finite, or the line crosses itself.
+
     Example:
         >>> Wall([(0, 0), (3, 1), (3, 0), (4, 0)]).length
         4.0
@@ -90,7 +93,18 @@ class Wall(Shape):
 
     @classmethod
     def from_levels(cls, heights: ArrayLike, widths: ArrayLike = 1.0) -> Self:
-        """A wall of flat parts with these heights, and one width for all or one for each."""
+        """A wall of flat parts.
+
+        Args:
+            heights: The height of each part, from left to right.
+            widths: One width for all parts, or one for each.
+
+        Returns:
+            The wall.
+
+        Raises:
+            ValueError: If there is no height, or the widths do not match or are not above 0.
+        """
         levels, spans = np.asarray(heights, np.float64), np.asarray(widths, np.float64)
         if levels.ndim != 1 or len(levels) == 0:
             raise ValueError(f"heights must be a list of one or more numbers, got {heights!r}")
@@ -110,6 +124,12 @@ class Wall(Shape):
         Args:
             core: Added to every height to give the radius. Add it to `distance` too.
             samples: Segments per lap. Straight parts become arcs, which these approximate.
+
+        Returns:
+            The object.
+
+        Raises:
+            ValueError: If `core` leaves a radius below 0.
         """
         samples = check_int("samples", samples, 8, MAX_POINTS)
         radius = self.points[:, 1] + check_float("core", core, 0, MAX_LENGTH)
@@ -139,6 +159,9 @@ class Object(Shape):
         points: The vertices, in either direction. The polygon may be concave, and need not contain
             the centre.
 
+    Raises:
+        ValueError: If the points are too few or not finite, or the outline crosses itself.
+
     Example:
         >>> Object([(1, 0), (0, 0.5), (-1, 0), (0, -0.5)]).size
         1.0
@@ -152,7 +175,18 @@ class Object(Shape):
 
     @classmethod
     def cross(cls, ratio: float, size: float) -> Self:
-        """The paper's cross: arms of half-length `size` and half-width `ratio` × `size`."""
+        """The paper's cross.
+
+        Args:
+            ratio: An arm's half-width over its half-length, above 0 and up to 1, which is a square.
+            size: An arm's half-length.
+
+        Returns:
+            The object, centred on (0, 0).
+
+        Raises:
+            ValueError: If an argument is out of range.
+        """
         size = check_float("size", size, 0, MAX_LENGTH, above=True)
         width = check_float("ratio", ratio, 0, 1, above=True) * size
         quarter = np.array([size + 1j * width, width + 1j * width, width + 1j * size])
@@ -170,6 +204,12 @@ class Object(Shape):
         Args:
             length: The wall's length.
             samples: Segments per lap. Straight sides become curves, which these approximate.
+
+        Returns:
+            The wall.
+
+        Raises:
+            ValueError: If from some direction a ray towards the centre misses the object.
         """
         length = check_float("length", length, 0, above=True)
         pieces, slabs, _ = self.outline

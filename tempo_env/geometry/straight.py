@@ -23,6 +23,7 @@ def height_of(scene: Scene, piece: Any, offset: Any) -> Any:
 
 @inline
 def _search(scene: Scene, shape: Any, bucket: Any, low: Any, ahead: float) -> Any:
+    """Bisect a bucket's slabs, from `low` on, for the last that starts at or before `ahead`."""
     high = np.uint64(scene.shapes[shape].first_piece) + np.uint64(scene.buckets[bucket + _ONE])
     while low < high:
         middle = (low + high + _ONE) >> _ONE
@@ -47,19 +48,20 @@ def locate(scene: Scene, shape: Any, lap: Any) -> tuple[Any, Any]:
 
 
 @inline
-def clearance(scene: Scene, index: Any, offset: Any, distance: Any, stretch: Any) -> Any:
-    """How far `distance` is above a piece that is enlarged by `stretch`."""
-    return distance - stretch * height_of(scene, scene.pieces[index], offset)
+def clearance(scene: Scene, index: Any, offset: Any, distance: Any, size_ratio: Any) -> Any:
+    """How far `distance` is above a piece that is enlarged by `size_ratio`."""
+    return distance - size_ratio * height_of(scene, scene.pieces[index], offset)
 
 
 @inline
 def _descend_within(
-    scene: Scene, index: Any, offset: float, distance: float, stretch: float
+    scene: Scene, index: Any, offset: float, distance: float, size_ratio: float
 ) -> float:
+    """`descend` from below the top piece. Each piece passed enters or leaves the shape."""
     inside = True
     while scene.pieces[index].below:
         index += scene.pieces[index].below
-        gap = clearance(scene, index, offset, distance, stretch)
+        gap = clearance(scene, index, offset, distance, size_ratio)
         if gap >= 0:
             return 0.0 if inside else float(gap)
         inside = not inside
@@ -67,10 +69,10 @@ def _descend_within(
 
 
 @inline
-def descend(scene: Scene, index: Any, offset: Any, distance: Any, stretch: Any) -> Any:
-    """How far a ray goes from `distance` straight down a slab that is enlarged by `stretch`.
+def descend(scene: Scene, index: Any, offset: Any, distance: Any, size_ratio: Any) -> Any:
+    """How far a ray goes from `distance` straight down a slab that is enlarged by `size_ratio`.
 
     It is 0 on or inside the shape, and vast if the ray meets nothing.
     """
-    gap = clearance(scene, index, offset, distance, stretch)
-    return patched(gap, gap < 0, _descend_within, (scene, index, offset, distance, stretch))
+    gap = clearance(scene, index, offset, distance, size_ratio)
+    return patched(gap, gap < 0, _descend_within, (scene, index, offset, distance, size_ratio))

@@ -55,7 +55,7 @@ def _meet_tree(scene: Scene, entry: Any, x: float, y: float, dx: float, dy: floa
                 continue
             run = entry.first_run + node - runs
             nearest = min(nearest, _meet_run(scene.trees.runs, run, x, y, dx, dy))
-        while node & 1:
+        while node & 1:  # climb out of finished right children, then go to the next sibling
             node >>= 1
         node += node > 0
     return nearest
@@ -63,6 +63,7 @@ def _meet_tree(scene: Scene, entry: Any, x: float, y: float, dx: float, dy: floa
 
 @inline
 def _meet(scene: Scene, shape: Any, x: float, y: float, dx: float, dy: float) -> Any:
+    """How far a ray from (x, y) goes along (dx, dy) to meet one lap of a shape. Vast if never."""
     entry = scene.trees.shapes[shape]
     if entry.runs == 1:
         return _meet_run(scene.trees.runs, entry.first_run, x, y, dx, dy)
@@ -94,11 +95,11 @@ def _cast(scene: Scene, wanted: Any, shape: Any, lap: Any, height: Any, turns: A
 
 
 @inline
-def _headroom(scene: Scene, index: Any, offset: float, distance: float, stretch: float) -> Any:
+def _headroom(scene: Scene, index: Any, offset: float, distance: float, size_ratio: float) -> Any:
     """How far a sensor under an overhang can rise before it touches."""
     room = -NOTHING
     while True:
-        gap = clearance(scene, index, offset, distance, stretch)
+        gap = clearance(scene, index, offset, distance, size_ratio)
         if gap >= 0:
             return room
         if scene.pieces[index].below == 0:
@@ -108,7 +109,7 @@ def _headroom(scene: Scene, index: Any, offset: float, distance: float, stretch:
 
 @inline
 def leave_path(
-    scene: Scene, shape: Any, lap: Any, distance: Any, stretch: Any, shift: Any
+    scene: Scene, shape: Any, lap: Any, distance: Any, size_ratio: Any, shift: Any
 ) -> tuple[Any, Any, Any]:
     """Move a sensor `shift` straight away from the shape. It stops where it touches.
 
@@ -116,7 +117,7 @@ def leave_path(
     there, and the distance that a tilted ray starts from.
     """
     piece, offset = locate(scene, shape, lap)
-    slab = scene, piece, offset, distance, stretch
+    slab = scene, piece, offset, distance, size_ratio
     gap, room = descend(*slab), patched(-NOTHING, clearance(*slab) < 0, _headroom, slab)
     shift = where(gap == 0, 0.0, min(max(shift, -gap), room))
     off_the_ceiling = min(shift, room - 1e3 * SLACK)  # or the ray would meet the ceiling's own edge
@@ -124,11 +125,11 @@ def leave_path(
 
 
 @inline
-def ray_length(scene: Scene, shape: Any, lap: Any, stretch: Any, pose: Any, turns: Any) -> Any:
+def ray_length(scene: Scene, shape: Any, lap: Any, size_ratio: Any, pose: Any, turns: Any) -> Any:
     """The length of a ray from a pose that `leave_path` gave, tilted forward by `turns`."""
     _, length, start = pose
     is_tilted = (turns != 0) & (length != 0)
     if any_of(is_tilted):
-        slant = _cast(scene, is_tilted, shape, lap, start / stretch, turns)
-        length = where(is_tilted, stretch * slant, length)
+        slant = _cast(scene, is_tilted, shape, lap, start / size_ratio, turns)
+        length = where(is_tilted, size_ratio * slant, length)
     return length

@@ -13,8 +13,8 @@ from tempo_env.recordings.readers.delimited import read_delimited
 from tempo_env.recordings.readers.ts import read_ts
 from tempo_env.recordings.series import Recordings
 from tempo_env.recordings.spikes import signal_range
-from tempo_env.recordings.task import Corpus, RecordedTask, Units
-from tempo_env.util.sheets import is_number
+from tempo_env.recordings.task import Dataset, RecordedTask, Units
+from tempo_env.util.delimited_file import is_number
 
 MAX_CATEGORIES = 1000
 TEST_SHARE = 0.25
@@ -54,31 +54,39 @@ def load_recordings(
         augment: Whether training adds noise and variation to the series.
         **conditions: As in `gym.make`. They apply to training and test alike.
 
+    Returns:
+        A task for `fit`, `evaluate`, `sample` and `register`.
+
+    Raises:
+        FileNotFoundError: If a file does not exist.
+        ValueError: If the data are malformed or ambiguous, with the place and the cause; or if a
+            condition applies only to shapes.
+
     Example:
         >>> values = [[0, 1, 2], [0, 2, 4], [1, 2, 4, 5], [2, 1, 0], [4, 2, 0], [5, 3, 1]]
         >>> load_recordings((values, ["up"] * 3 + ["down"] * 3))
         <Task of recordings (3 train, 1 validation, 2 test) labelled ['down', 'up']>
     """
-    learnt, generator = _labelled(train), np.random.default_rng(seed)
-    names = _label_names(learnt)
+    training, generator = _labelled(train), np.random.default_rng(seed)
+    names = _label_names(training)
     if test is None:
-        learnt, tested = _hold_out(learnt, generator)
-        if not len(tested):
+        training, testing = _hold_out(training, generator)
+        if not len(testing):
             raise ValueError(
-                f"{learnt.source} has too few distinct series to set any aside; give test too"
+                f"{training.source} has too few distinct series to set any aside; give test too"
             )
     else:
-        tested = _labelled(test)
-    for label, name in zip(tested.labels or (), tested.names, strict=True):
+        testing = _labelled(test)
+    for label, name in zip(testing.labels or (), testing.names, strict=True):
         if label not in names:
             raise ValueError(
-                f"{tested.source}, series {name}: its label {label!r} is not among those of the "
+                f"{testing.source}, series {name}: its label {label!r} is not among those of the "
                 f"training data, {names!r:.200}"
             )
-    folds = _folds(learnt, generator)
-    low, high, limits = signal_range(learnt)
-    data = Corpus(
-        learnt, folds, tested, names, Units(low + 0.0, high - low or 1.0), limits, augment
+    folds = _folds(training, generator)
+    low, high, limits = signal_range(training)
+    data = Dataset(
+        training, folds, testing, names, Units(low + 0.0, high - low or 1.0), limits, augment
     )
     return RecordedTask(data).with_conditions(**conditions)
 
@@ -126,8 +134,8 @@ def _hold_out(
     for groups in _groups(recordings, generator):
         for group in groups[: min(len(groups) - 1, max(1, round(TEST_SHARE * len(groups))))]:
             aside[group] = True
-    kept, tested = (recordings.part(np.flatnonzero(rows).tolist()) for rows in (~aside, aside))
-    return kept, tested
+    kept, testing = (recordings.part(np.flatnonzero(rows).tolist()) for rows in (~aside, aside))
+    return kept, testing
 
 
 def _folds(recordings: Recordings, generator: np.random.Generator) -> np.ndarray:

@@ -47,7 +47,18 @@ class Recordings:
         place: Callable[[int], str],
         names: Sequence[str] | None = None,
     ) -> Self:
-        """Missing values at a series' end are padding, and are dropped. `place` names a series."""
+        """Check rows of values and make recordings of them.
+
+        Args:
+            rows: The series. Missing values at a series' end are padding, and are dropped.
+            labels: One for each series, or None.
+            source: The file or array, for error messages.
+            place: Says where the series with an index lies in the source, for error messages.
+            names: One for each series. The default numbers them from 1.
+
+        Raises:
+            ValueError: If a series is too short, too long or infinite, or its label is missing.
+        """
         if len(rows) == 0:
             raise ValueError(f"{source} holds no series")
         if sum(map(len, rows)) > MAX_VALUES:
@@ -62,7 +73,7 @@ class Recordings:
             )
         cuts = np.flatnonzero(np.diff(lengths.cumsum() // _BLOCK, prepend=-1, append=-1))
         blocks = [_summaries(series[a:b], lengths[a:b]) for a, b in pairwise(cuts.tolist())]
-        fingerprints = [mark for marks, _ in blocks for mark in marks]
+        fingerprints = [one for of_block, _ in blocks for one in of_block]
         ranges = np.concatenate([ends for _, ends in blocks])
         if np.isinf(ranges).any():
             first = int(np.isinf(ranges).any(axis=1).argmax())
@@ -102,6 +113,7 @@ class Recordings:
         return len(self.series)
 
     def part(self, chosen: Sequence[int]) -> "Recordings":
+        """The series at these indices, in that order."""
         labels = None if self.labels is None else [self.labels[i] for i in chosen]
         series, names = [self.series[i] for i in chosen], [self.names[i] for i in chosen]
         fingerprints, ranges = [self.fingerprints[i] for i in chosen], self.ranges[list(chosen)]
@@ -123,7 +135,7 @@ def _summaries(series: list[np.ndarray], lengths: np.ndarray) -> tuple[list[byte
     ranges = np.column_stack([f.reduceat(values, starts) for f in (np.fmin, np.fmax)])
     values = (values - offsets.repeat(lengths) if offsets.any() else values).astype(np.float32)
     values += 0  # −0 becomes 0
-    content = np.fmin(values, np.inf, out=values).tobytes()  # and NaN infinity
+    content = np.fmin(values, np.inf, out=values).tobytes()  # and NaN becomes infinity
     parts = zip((4 * starts).tolist(), (4 * ends).tolist(), offsets.tolist(), strict=True)
-    marks = [sha256(content[a:b] + offset.hex().encode()).digest()[:8] for a, b, offset in parts]
-    return marks, ranges
+    hashes = (sha256(content[start:end] + offset.hex().encode()) for start, end, offset in parts)
+    return [hashed.digest()[:8] for hashed in hashes], ranges

@@ -78,7 +78,9 @@ class Camera:
                 readings.append(seen[env])
                 actions.append(no_action if given is None else given[env])
         track = np.frombuffer(bytearray().join(states), AUTOMATON)
-        starts = np.flatnonzero((track["presentation"] == 0) & (track["left"] == track["length"]))
+        starts = np.flatnonzero(
+            (track["presentation"] == 0) & (track["actions_left"] == track["length"])
+        )
         first = starts.max(initial=0)
         track, taken = track[first:], np.array(actions[first:])
         world, dynamics = pack_task(self._task)

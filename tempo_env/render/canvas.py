@@ -44,22 +44,25 @@ def _dot(colour: str, radius: float) -> pygame.Surface:
 
 
 class Canvas:
-    """Points are complex numbers: x + iy, with y down."""
+    """A white RGB picture to draw on. Points are complex numbers: x + iy, with y down."""
 
     def __init__(self, width: int, height: int) -> None:
         self.pixels = np.full((height, width, 3), 255, np.uint8)
         self._surface = pygame.image.frombuffer(self.pixels.data, (width, height), "RGB")
 
     def line(self, points: Any, colour: str, width: int = 1) -> None:
+        """Join the points with a smooth line."""
         if np.size(points) > 1:
             pygame.draw.aalines(self._surface, colour, False, _pairs(points))
             if width > 1:
                 pygame.draw.lines(self._surface, colour, False, _pairs(points), width)
 
     def area(self, points: Any, colour: str) -> None:
+        """Fill the polygon that has these corners."""
         pygame.draw.polygon(self._surface, colour, _pairs(points))
 
     def dots(self, points: Any, colour: str, radius: float) -> None:
+        """Draw a dot at each point."""
         dot = _dot(colour, radius)
         corners = _pairs(points - (dot.get_width() / 2 - 1) * (1 + 1j))
         self._surface.fblits([(dot, corner) for corner in corners])

@@ -17,13 +17,13 @@ def draw(task: BaseTask, footage: Footage) -> np.ndarray:
     readings, actions = footage.readings, footage.actions
     _scene(canvas, task, footage)
     canvas.erase_below(SCENE[1] + 4)  # a ray that meets nothing ends here
-    label, room = int(now["label"]), len(readings) + min(now["left"], 256 - len(readings))
+    label, room = int(now["label"]), len(readings) + min(now["actions_left"], 256 - len(readings))
     colours = _colours(actions[:, task.layout.scores], label)
     _strip(canvas, task, readings, actions, room, colours)
     used = canvas.text(MARGIN + 6j, task.label_names[label], colours[label])
-    if now["left"]:
+    if now["actions_left"]:
         step = f"step {now['length'] - now['left']} of {now['length']}"
-    canvas.text(MARGIN + used + 12 + 6j, step if now["left"] else "ended")
+    canvas.text(MARGIN + used + 12 + 6j, step if now["actions_left"] else "ended")
     return canvas.pixels
 
 
@@ -32,7 +32,7 @@ def _scene(canvas: Canvas, task: BaseTask, footage: Footage) -> None:
     is_this_lap = footage.track["presentation"] == now["presentation"]
     track, heights = footage.track[is_this_lap], footage.heights[is_this_lap]
     points = task.profile(now["shape"])
-    outline = points[:: 1 + len(points) // MOST_POINTS] @ [1, 1j] * now["stretch"]
+    outline = points[:: 1 + len(points) // MOST_POINTS] @ [1, 1j] * now["size_ratio"]
     laps, tilts = track["position"] * track["step_length"], np.exp(2j * np.pi * footage.ray_tilts)
     reach = now["distance"] * (1.8 if "distance" in task.conditions.controls else 1)
     reach, lengths = max(reach, heights.max()), np.minimum(footage.ray_lengths, 1 / now["gain"])

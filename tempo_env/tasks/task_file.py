@@ -8,7 +8,7 @@ import numpy as np
 
 from tempo_env.geometry.shapes import Object, Shape, Wall
 from tempo_env.tasks.task import Task
-from tempo_env.util.sheets import Sheet, is_number
+from tempo_env.util.delimited_file import DelimitedFile, is_number
 from tempo_env.util.toml_tables import Table
 
 
@@ -25,7 +25,19 @@ class _TaskFile(Table):
 
 
 def load_task(path: str | os.PathLike[str]) -> Task:
-    """Read `[[wall]]` or `[[object]]` tables, each with a `label` and `points` or a CSV `file`."""
+    """Read a task of walls or objects from a TOML file.
+
+    Args:
+        path: A file of `[[wall]]` or `[[object]]` tables, each with a `label` and either `points`
+            or a CSV `file`. It may have a table of `[conditions]`.
+
+    Returns:
+        The task, with labels numbered in the order that they first appear.
+
+    Raises:
+        FileNotFoundError: If the file, or a CSV that it names, does not exist.
+        ValueError: If its content is not allowed. The message gives the place and the cause.
+    """
     path = Path(path)
     content, shapes = _TaskFile.read(path), dict[str, list[Shape]]()
     if bool(content.wall) == bool(content.object):
@@ -52,14 +64,14 @@ def load_task(path: str | os.PathLike[str]) -> Task:
 
 def read_points(path: Path) -> np.ndarray:
     """A CSV's (x, y) rows: its two columns, or those that a header names x and y."""
-    sheet, columns, width = Sheet(path), [0, 1], 2
-    for line, cells in sheet.head:
+    file, columns, width = DelimitedFile(path), [0, 1], 2
+    for line, cells in file.head:
         names = [cell.lower() for cell in cells]
         if "x" in names and "y" in names:
             columns, width = [names.index("x"), names.index("y")], len(names)
         elif any(map(is_number, cells)):
-            table = sheet.body(line, width, set(range(width)) - set(columns))[columns]
+            table = file.body(line, width, set(range(width)) - set(columns))[columns]
             if (gaps := table.isna().any(axis=1)).any():
-                raise sheet.fault(gaps.idxmax(), "a point needs both x and y")
+                raise file.error_at(gaps.idxmax(), "a point needs both x and y")
             return table.to_numpy(np.float64)
-    raise sheet.fault(sheet.head[-1][0], "no rows of x and y were found")
+    raise file.error_at(file.head[-1][0], "no rows of x and y were found")

@@ -14,6 +14,7 @@ class Table(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Read a TOML file. A ValueError names the file and the keys at fault."""
         try:
             return cls.checked(tomllib.loads(path.read_text(encoding="utf-8-sig")))
         except ValueError as error:
@@ -21,6 +22,7 @@ class Table(BaseModel):
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
+        """Make the table from a dict. A ValueError names the keys at fault."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:

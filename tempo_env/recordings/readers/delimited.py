@@ -10,7 +10,7 @@ import pandas as pd
 
 from tempo_env.recordings.first_column import Expected, holds_labels
 from tempo_env.recordings.series import Recordings, label_text
-from tempo_env.util.sheets import MISSING, Sheet, is_number
+from tempo_env.util.delimited_file import MISSING, DelimitedFile, is_number
 
 ROLES = {
     "series": ("series", "series_id", "series id", "id", "name"),
@@ -24,24 +24,24 @@ _TITLE_LINES = 10
 
 
 def read_delimited(path: Path, expected: Expected | None = None) -> Recordings:
-    """With what a model has `expected` of it, the file may have no labels of its own."""
-    sheet = Sheet(path)
-    header, rows = _split(sheet)
+    """The series of a delimited file. Labels are optional if a model's `expected` is given."""
+    file = DelimitedFile(path)
+    header, rows = _split(file)
     if header is None:
-        roles = _roles_without_header(sheet, rows, expected)
+        roles = _roles_without_header(file, rows, expected)
     else:
-        roles = _roles(sheet, *header, needs_label=expected is None)
+        roles = _roles(file, *header, needs_label=expected is None)
     if header is None and not roles and expected and expected.labelled is None:
-        return _wide_of_numbers(sheet, rows[0][0], expected)
+        return _wide_of_numbers(file, rows[0][0], expected)
     width = len(rows[0][1] if header is None else header[1])
     if "value" in roles:
-        return _long(sheet, rows[0][0], width, roles, [] if header is None else header[1])
-    return _wide(sheet, rows[0][0], roles)
+        return _long(file, rows[0][0], width, roles, [] if header is None else header[1])
+    return _wide(file, rows[0][0], roles)
 
 
-def _split(sheet: Sheet) -> tuple[tuple[int, list[str]] | None, list[tuple[int, list[str]]]]:
+def _split(file: DelimitedFile) -> tuple[tuple[int, list[str]] | None, list[tuple[int, list[str]]]]:
     """The header, if any, and the first rows of data. What is above those is a title."""
-    head, firsts = sheet.head, Counter(cells[0] for _, cells in sheet.head)
+    head, firsts = file.head, Counter(cells[0] for _, cells in file.head)
     header, start = None, 0
     for i, (line, cells) in enumerate(head[:_TITLE_LINES]):
         filled = [cell for cell in cells if cell not in MISSING]
@@ -57,28 +57,29 @@ def _split(sheet: Sheet) -> tuple[tuple[int, list[str]] | None, list[tuple[int, 
         elif numbers > 1:
             break
     if start == len(head):
-        raise sheet.fault(head[-1][0], "no rows of numbers follow")
+        raise file.error_at(head[-1][0], "no rows of numbers follow")
     return header, head[start:]
 
 
-def _roles(sheet: Sheet, line: int, header: list[str], *, needs_label: bool) -> dict[str, int]:
+def _roles(
+    file: DelimitedFile, line: int, header: list[str], *, needs_label: bool
+) -> dict[str, int]:
+    """The column of each of the ROLES that a header names."""
     found = [(_ROLE_OF[c.lower()], i) for i, c in enumerate(header) if c.lower() in _ROLE_OF]
     roles = dict(found)
     if len(roles) < len(found):
         role = Counter(role for role, _ in found).most_common(1)[0][0]
-        raise sheet.fault(line, f"two columns could hold the {role}; rename one")
+        raise file.error_at(line, f"two columns could hold the {role}; rename one")
     for i in _row_numbers(header) if "value" not in roles else ():
         roles[f"row {i}" if "series" in roles else "series"] = i
     if needs_label and "label" not in roles:
-        raise sheet.fault(line, f"no column is named {' or '.join(ROLES['label'])}")
+        raise file.error_at(line, f"no column is named {' or '.join(ROLES['label'])}")
     if "value" in roles and "series" not in roles:
-        raise sheet.fault(line, "a long table needs a column named series beside value")
+        raise file.error_at(line, "a long table needs a column named series beside value")
     if "value" not in roles and "time" in roles:
-        raise sheet.fault(line, "a long table needs a column named value beside time")
+        raise file.error_at(line, "a long table needs a column named value beside time")
     if "value" not in roles:
-        _check_steps(
-            sheet, line, [c for i, c in enumerate(header) if c and i not in roles.values()]
-        )
+        _check_steps(file, line, [c for i, c in enumerate(header) if c and i not in roles.values()])
     return roles
 
 
@@ -88,7 +89,7 @@ def _row_numbers(header: list[str]) -> list[int]:
     return [i for i, match in enumerate(named) if match or not any(header[: i + 1])]
 
 
-def _check_steps(sheet: Sheet, line: int, names: list[str]) -> None:
+def _check_steps(file: DelimitedFile, line: int, names: list[str]) -> None:
     """Where a wide table numbers its steps, refuse a column that is not one, or is out of place."""
     steps = [re.fullmatch(r"(\D*)(\d+)", name) for name in names]
     numbered = [step for step in steps if step]
@@ -97,7 +98,7 @@ def _check_steps(sheet: Sheet, line: int, names: list[str]) -> None:
     else:
         odd = [name for name in names if not re.search(r"\d", name)]
     if 0 < 2 * len(odd) < len(names):
-        raise sheet.fault(
+        raise file.error_at(
             line,
             f"the column {odd[0]!r} does not look like a step; remove it, or call it id if it "
             "names the series",
@@ -107,11 +108,11 @@ def _check_steps(sheet: Sheet, line: int, names: list[str]) -> None:
     for before, step in pairwise(numbered):
         falls = step[1] and step[1] == before[1] and int(step[2]) < int(before[2])
         if falls or (not step[1] and sorted(names) == names and len(step[2]) < len(before[2])):
-            raise sheet.fault(line, f"{step[0]} comes after {before[0]}; put the steps in order")
+            raise file.error_at(line, f"{step[0]} comes after {before[0]}; put the steps in order")
 
 
 def _roles_without_header(
-    sheet: Sheet, rows: list[tuple[int, list[str]]], expected: Expected | None
+    file: DelimitedFile, rows: list[tuple[int, list[str]]], expected: Expected | None
 ) -> dict[str, int]:
     """No roles are returned if the first column holds numbers that may be samples."""
     (line, first), table = rows[0], [cells for _, cells in rows]
@@ -129,28 +130,28 @@ def _roles_without_header(
         if steady == [1] and len(first) == 3 and not is_number(first[1]):
             return {"series": 0, "label": 1, "value": 2}
         if steady or len(first) == 2:
-            raise sheet.fault(
+            raise file.error_at(
                 line, "this may be a long table; add a header such as series,label,time,value"
             )
     counting = [[str(i + one) for i in range(len(first) - 1)] for one in (0, 1)]
     if first[1:] in counting and starts[first[0]] == 1 and len(starts) < len(table):
-        raise sheet.fault(line, "this may be a header or a series; name the first column label")
+        raise file.error_at(line, "this may be a header or a series; name the first column label")
     if expected is None or expected.labelled:
         return {"label": 0}
     if not all(is_number(cell) or cell in MISSING for cell in starts):
         known = not told and all(label_text(cell) in expected.labels for cell in starts)
         return {"label" if known else "series": 0}
     if first == [str(i) for i in range(len(first))]:
-        raise sheet.fault(line, "this may be a header or a series; name the columns, as in v1,v2")
+        raise file.error_at(line, "this may be a header or a series; name the columns, as in v1,v2")
     return {}
 
 
-def _wide_of_numbers(sheet: Sheet, first_line: int, expected: Expected) -> Recordings:
+def _wide_of_numbers(file: DelimitedFile, first_line: int, expected: Expected) -> Recordings:
     """A table without a header, whose first column may hold labels or the first samples."""
-    unlabelled = _wide(sheet, first_line, {})
+    unlabelled = _wide(file, first_line, {})
     labelled = holds_labels(unlabelled.series, expected)
     if labelled is None:
-        raise sheet.fault(
+        raise file.error_at(
             first_line,
             "the first column may hold labels or the first samples; give --labelled or "
             "--unlabelled (labelled=True or False in Python), or add a header such as "
@@ -161,33 +162,37 @@ def _wide_of_numbers(sheet: Sheet, first_line: int, expected: Expected) -> Recor
     names = expected.numeric_labels
     labels = [names[row[0]] for row in unlabelled.series]
     series = [row[1:] for row in unlabelled.series]
-    return Recordings.checked(series, labels, str(sheet.path), lambda i: f"series {i + 1}")
+    return Recordings.checked(series, labels, str(file.path), lambda i: f"series {i + 1}")
 
 
-def _wide(sheet: Sheet, first_line: int, roles: dict[str, int]) -> Recordings:
-    table, values = sheet.rows(first_line, list(roles.values()))
+def _wide(file: DelimitedFile, first_line: int, roles: dict[str, int]) -> Recordings:
+    """Read a table with a series in each row."""
+    table, values = file.rows(first_line, list(roles.values()))
     labels, names = (table[roles[r]].tolist() if r in roles else None for r in ("label", "series"))
     last = [cells[-1] for cells in (labels, names) if cells and cells.count(cells[-1]) == 1]
     if any(cell.lower() in _SUMMARIES for cell in last):
-        raise sheet.fault(table.index[-1], "this looks like a summary and not a series; remove it")
+        raise file.error_at(
+            table.index[-1], "this looks like a summary and not a series; remove it"
+        )
     return Recordings.checked(
-        values, labels, str(sheet.path), lambda i: f"line {table.index[i]}", names
+        values, labels, str(file.path), lambda i: f"line {table.index[i]}", names
     )
 
 
 def _long(
-    sheet: Sheet, first_line: int, width: int, roles: dict[str, int], header: list[str]
+    file: DelimitedFile, first_line: int, width: int, roles: dict[str, int], header: list[str]
 ) -> Recordings:
-    first, counters = dict(sheet.head)[first_line], _row_numbers(header)
+    """Read a table with a sample in each row."""
+    first, counters = dict(file.head)[first_line], _row_numbers(header)
     counters += [roles["time"]] if "time" in roles else []
     numeric = {roles["value"], *(i for i in counters if i < len(first) and is_number(first[i]))}
-    table = sheet.body(first_line, width, set(range(width)) - numeric)
+    table = file.body(first_line, width, set(range(width)) - numeric)
     others = [] if "time" in roles else [i for i in range(len(header)) if i not in roles.values()]
     column = {role: table[i] for role, i in (roles | {str(i): i for i in others}).items()}
 
     def refuse(faulty: np.ndarray, cause: str, lines: pd.Index = table.index) -> None:
         if faulty.any():
-            raise sheet.fault(lines[np.argmax(faulty)], cause)
+            raise file.error_at(lines[np.argmax(faulty)], cause)
 
     if "" in column["series"].cat.categories:
         refuse((column["series"] == "").to_numpy(), "the series is not named")
@@ -215,7 +220,7 @@ def _long(
     rows = [values[first:end] for first, end in pairwise([*starts.tolist(), len(values)])]
     names = column["series"].iloc[starts].tolist()
     return Recordings.checked(
-        rows, labels, str(sheet.path), lambda i: f"line {lines[starts[i]]}", names
+        rows, labels, str(file.path), lambda i: f"line {lines[starts[i]]}", names
     )
 
 

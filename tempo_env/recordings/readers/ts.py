@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tempo_env.recordings.series import Recordings
-from tempo_env.util.sheets import Sheet, is_number
-from tempo_env.util.text import read_utf8
+from tempo_env.util.delimited_file import DelimitedFile, is_number
+from tempo_env.util.text_file import read_utf8
 
 _STAMPED = re.compile(r"\(([^()]*),([^(),]*)\)")
 
@@ -29,7 +29,7 @@ def read_ts(path: Path) -> Recordings:
             rows += [""] * (number - 1 - len(rows)) + [f"-,{values}"]  # keeps its line number
     if not numbers:
         raise ValueError(f"{path} holds no series after @data")
-    _, series = Sheet(path, "\n".join(rows).encode()).rows(numbers[0], [0])
+    _, series = DelimitedFile(path, "\n".join(rows).encode()).rows(numbers[0], [0])
     return Recordings.checked(
         series, labels if any(labels) else None, str(path), lambda i: f"line {numbers[i]}"
     )

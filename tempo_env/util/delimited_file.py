@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tempo_env.util.text import Text
+from tempo_env.util.text_file import TextFile
 
 MAX_CELLS = 400_000_000
 _CELLS_AT_ONCE = 2**16  # of uneven rows, which are held as strings until they are converted
@@ -27,14 +27,15 @@ class _Unparsed(ValueError):
 
 
 def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with a decimal point or a decimal comma."""
     return bool(_NUMBER.fullmatch(cell))
 
 
-class Sheet:
+class DelimitedFile:
     """A file of rows. `head` holds its first rows that are not blank, as (line number, cells)."""
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
-        self.path, self._text = path, Text(path, content)
+        self.path, self._text = path, TextFile(path, content)
         with self._text.open() as file:
             filled = (pair for pair in enumerate(file, 1) if pair[1].strip(b' \t\r\n\v\f,;"'))
             lines = [(n, text.decode().rstrip("\r\n")) for n, text in islice(filled, HEAD)]
@@ -46,11 +47,14 @@ class Sheet:
         )
         for n, text in lines:
             if text.count('"') % 2 and re.search(rf'(^|{self._separator})"', text):
-                raise self.fault(n, "a quoted cell runs over the line's end; remove its line break")
+                raise self.error_at(
+                    n, "a quoted cell runs over the line's end; remove its line break"
+                )
         self.head = [(n, self._cells(text)) for n, text in lines]
         self._decimal = self._decimal_mark()
 
-    def fault(self, line: int, cause: str) -> ValueError:
+    def error_at(self, line: int, cause: str) -> ValueError:
+        """The error to raise for a fault on a line of this file."""
         return ValueError(f"{self.path}, line {line}: {cause}")
 
     def _cells(self, text: str) -> list[str]:
@@ -66,7 +70,7 @@ class Sheet:
         commas = [(n, cell) for n, cell in numbers if "," in cell]
         grouped = all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas)
         if commas and grouped and self._separator != ";":
-            raise self.fault(
+            raise self.error_at(
                 commas[0][0], f"the comma in {commas[0][1]} may mark decimals or thousands"
             )
         points = any("." in cell for _, cell in numbers)
@@ -141,7 +145,9 @@ class Sheet:
             )
         if len(cells := dict(self.head)[first_line]) > width:
             if any(cells[width:]):
-                raise self.fault(first_line, f"it has {len(cells)} cells, and {width} are expected")
+                raise self.error_at(
+                    first_line, f"it has {len(cells)} cells, and {width} are expected"
+                )
             width = len(cells)
         numeric = [column for column in range(width) if column not in texts]
         table = self._parsed(first_line, width, texts)
@@ -183,7 +189,7 @@ class Sheet:
         if bad.any():
             place = bad.argmax()
             mark = " with a decimal comma" if self._decimal == "," else ""
-            raise self.fault(
+            raise self.error_at(
                 column.index[place], f"{column.iloc[place]!r:.40} is not a number{mark}"
             )
         return numbers

@@ -45,7 +45,7 @@ def _blocks(file: BinaryIO) -> Iterator[bytes]:
             yield block + file.read(1) if block.endswith(b"\r") else block
 
 
-class Text:
+class TextFile:
     """Lines of UTF-8. An ASCII file is left on disk, where pandas can read it on all cores."""
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
@@ -67,6 +67,7 @@ class Text:
         return True
 
     def open(self) -> BinaryIO:
+        """The content as a binary file of UTF-8."""
         return (
             self._path.open("rb", _BLOCK // 4)
             if self._content is None
@@ -75,6 +76,7 @@ class Text:
 
     @property
     def source(self) -> Path | BinaryIO:
+        """What to give pandas: the path if the file needed no converting, else the content."""
         return self._path if self._content is None else self.open()
 
 
