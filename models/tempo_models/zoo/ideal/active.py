@@ -6,7 +6,7 @@ import numpy as np
 
 from tempo_env.tasks.controls import ANSWER, ANSWER_ABOVE, CONTROLS
 from tempo_env.util.checks import check_float
-from tempo_models.zoo.ideal.observer import Belief, Ideal
+from tempo_models.zoo.ideal.observer import Ideal
 
 
 @dataclass(kw_only=True, eq=False)
@@ -30,15 +30,17 @@ class IdealActive(Ideal):
     def _act(
         self, observations: np.ndarray, state: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        beliefs = np.zeros(len(observations), object)
-        actions = np.zeros((len(observations), *self.task.action_space.shape), np.float32)
+        layout, beliefs = self.layout, np.zeros(len(observations), object)
+        actions = np.zeros((len(observations), layout.action_size), np.float32)
         chosen = [CONTROLS.index(name) for name in self.task.conditions.controls]
         for i, observation in enumerate(observations):
-            answered = ANSWER in chosen and observation[-2] > ANSWER_ABOVE
+            last_commands = dict(zip(chosen, observation[layout.last_commands], strict=True))
+            answered = last_commands.get(ANSWER, 0) > ANSWER_ABOVE
             if chosen and (answered or observation[-1] == 0):
                 continue  # its episode is over, and it is only waiting for the rest of a batch
-            belief = Belief(self) if state is None or not state[i] else state[i].copy()
-            answer = belief.observe(observation[:1], choosing=bool(chosen))[0]
-            controls = np.append(belief.controls[-1], answer[1:].max() >= self.confidence)
-            beliefs[i], actions[i] = belief, np.append(answer, controls[chosen])
+            beliefs[i] = belief = self._resume(state, i)
+            outputs = belief.observe(observation[None, layout.readings], choosing=bool(chosen))[0]
+            is_sure = outputs[layout.scores].max() >= self.confidence
+            commands = np.append(belief.controls[-1], is_sure)[chosen]
+            actions[i] = np.append(outputs, commands)
         return actions, beliefs

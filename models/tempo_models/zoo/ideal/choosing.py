@@ -1,7 +1,7 @@
 """Choosing controls by the information that a reading is expected to give about the label.
 
 A plan holds the controls steady for up to `HORIZON` steps, and is worth the most that one reading
-on the way tells, less a little for each step's wait. It is made afresh at every step.
+of one sensor on the way tells, less a little for each step's wait. It is made afresh at every step.
 """
 
 from typing import Any
@@ -13,14 +13,8 @@ from tempo_env.dynamics.automaton import wrap
 from tempo_env.dynamics.randomness import two_jitters
 from tempo_env.dynamics.world import World
 from tempo_env.tasks.controls import ANGLE, DISTANCE, SPEED, SPEED_GAIN
-from tempo_models.zoo.ideal.particles import (
-    NO_REGIONS,
-    Cloud,
-    Plan,
-    draw_point,
-    region_of,
-    true_reading,
-)
+from tempo_models.zoo.ideal.particles import NO_REGIONS, Cloud, Plan, draw_point, region_of
+from tempo_models.zoo.ideal.rays import aim_of, true_reading
 
 SAMPLES = 512  # particles that stand for the rest
 BINS = 32  # of readings
@@ -46,7 +40,8 @@ def _information(counts: Any) -> float:
 
 
 @subroutine
-def _plan_value(world: World, plan: Plan, cloud: Cloud, controls: Any) -> float:
+def _value_to_sensor(world: World, plan: Plan, cloud: Cloud, controls: Any, channel: int) -> float:
+    aim = aim_of(world, channel, controls[ANGLE], controls[DISTANCE])
     rules, counts, best = world.rules[0], cloud.counts, 0.0
     sample, speed = cloud.particles[1 - cloud.state[0].side], 1 + SPEED_GAIN * controls[SPEED]
     for ahead in range(1, 1 + HORIZON):
@@ -57,13 +52,21 @@ def _plan_value(world: World, plan: Plan, cloud: Cloud, controls: Any) -> float:
                 slip, jitter = two_jitters(plan.key, i)
                 way = speed * (ahead + rules.translation_noise * slip)
                 lap = wrap(particle.position + way, particle.steps) * particle.step_length
-                true = true_reading(world, particle, lap, controls[ANGLE], controls[DISTANCE])
+                true = true_reading(world, particle, lap, aim)
                 place = int(min(true * (1 + rules.sensor_noise * jitter) * BINS, BINS - 1))
                 reachable = True
             counts[particle.label, place] += 1
         if not reachable:
             break
         best = max(best, PATIENCE ** (ahead - 1) * _information(counts))
+    return best
+
+
+@subroutine
+def _plan_value(world: World, plan: Plan, cloud: Cloud, controls: Any) -> float:
+    best = 0.0
+    for channel in range(world.rules[0].channels):
+        best = max(best, _value_to_sensor(world, plan, cloud, controls, channel))
     return best
 
 

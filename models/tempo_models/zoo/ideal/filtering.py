@@ -1,42 +1,90 @@
-"""The filter's loop: weigh the particles by a reading, answer, and move them on."""
+"""The filter's loop: weigh the particles by each sensor's reading, answer, and move them on."""
 
 from typing import Any
 
 import numpy as np
 
-from tempo_env.compiled import kernel, subroutine
+from tempo_env.compiled import inline, kernel, subroutine
 from tempo_env.dynamics.automaton import stepped
 from tempo_env.dynamics.randomness import two_jitters
 from tempo_env.dynamics.world import World
 from tempo_env.tasks.controls import ANGLE, DISTANCE, SPEED, SPEED_GAIN
 from tempo_models.zoo.ideal.choosing import choose
-from tempo_models.zoo.ideal.likelihood import expect_reading, weigh_reading
-from tempo_models.zoo.ideal.particles import NO_REGIONS, Cloud, Plan, look, resample, spawn
+from tempo_models.zoo.ideal.likelihood import (
+    expect_straight,
+    mean_after_noise,
+    weigh_aimed,
+    weigh_straight,
+)
+from tempo_models.zoo.ideal.particles import NO_REGIONS, Cloud, Plan, resample, spawn
+from tempo_models.zoo.ideal.rays import aim_of, is_straight, look
 
 
 @subroutine
 def _restart(world: World, plan: Plan, cloud: Cloud) -> None:
     cloud.state[0].count = cloud.state[0].regions = 0
     spawn(world, plan, cloud, 1.0, 0)
+    look(world, plan, cloud)
+
+
+@inline
+def _keep(particles: Any, i: int, kept: int) -> int:
+    """Move particle i up behind the `kept` before it, unless it has no weight. Count those kept."""
+    if not particles[i].weight > 0:
+        return kept
+    if kept < i:
+        particles[kept] = particles[i]
+    return kept + 1
 
 
 @subroutine
-def _weigh(world: World, plan: Plan, cloud: Cloud, reading: float) -> bool:
-    """Keep the particles that fit a reading, NaN for none. Say whether any is left."""
+def _weigh_channel(world: World, plan: Plan, cloud: Cloud, channel: int, reading: float) -> None:
+    """Keep the particles that fit one sensor's reading, which is NaN if there is none.
+
+    A particle with no steps left goes too: its episode would be over, and yet it goes on.
+    """
     state = cloud.state[0]
     particles, kept = cloud.particles[state.side], 0
-    for i in range(state.count):
-        particle = particles[i]
-        if particle.left == 0:  # its episode would be over, and yet here is another question
-            continue
-        if not np.isnan(reading):
-            particle.weight *= weigh_reading(world, plan, cloud, particle, reading)
-        if particle.weight > 0:
-            if kept < i:
-                particles[kept] = particle
-            kept += 1
+    aim = aim_of(world, channel, state.angle, state.away)
+    if is_straight(aim) and not np.isnan(reading):
+        for i in range(state.count):
+            if particles[i].left > 0:
+                particles[i].weight *= weigh_straight(world, plan, cloud, particles[i], reading)
+                kept = _keep(particles, i, kept)
+    else:
+        for i in range(state.count):
+            particle = particles[i]
+            if particle.left > 0:
+                if not np.isnan(reading):
+                    likelihood = weigh_aimed(world, plan, cloud, particle, channel, aim, reading)
+                    particle.weight *= likelihood
+                kept = _keep(particles, i, kept)
     state.count = kept
-    return kept > 0
+
+
+@inline
+def _effective_count(cloud: Cloud) -> float:
+    """How many equal particles these are worth."""
+    particles, total, squares = cloud.particles[cloud.state[0].side], 0.0, 0.0
+    for i in range(cloud.state[0].count):
+        total += particles[i].weight
+    for i in range(cloud.state[0].count):
+        squares += (particles[i].weight / total) ** 2
+    return 1 / squares
+
+
+@subroutine
+def _weigh(world: World, plan: Plan, cloud: Cloud, readings: Any, ignored: bool) -> bool:
+    """Keep the particles that fit a step's readings. Say whether any is left."""
+    for channel in range(len(readings)):
+        # Each reading cuts regions at random, so copies made between two sensors soon differ.
+        is_between = channel > 0 and plan.region_axes != NO_REGIONS
+        if is_between and _effective_count(cloud) < plan.particles / 2:
+            resample(plan, cloud, plan.particles)
+        _weigh_channel(world, plan, cloud, channel, np.nan if ignored else readings[channel])
+        if cloud.state[0].count == 0:
+            return False
+    return True
 
 
 @subroutine
@@ -83,8 +131,8 @@ def _switch(world: World, plan: Plan, cloud: Cloud) -> None:
 
 
 @subroutine
-def _move(world: World, plan: Plan, cloud: Cloud, controls: Any) -> float:
-    """Take every particle a step on, and return the expected reading there."""
+def _move(world: World, plan: Plan, cloud: Cloud, controls: Any) -> None:
+    """Take every particle a step on."""
     state, rules = cloud.state[0], world.rules[0]
     particles, ending = cloud.particles[state.side], False
     speed = 1 + SPEED_GAIN * controls[SPEED]
@@ -96,13 +144,22 @@ def _move(world: World, plan: Plan, cloud: Cloud, controls: Any) -> float:
         slip = two_jitters(plan.key, state.draws + 1 + i)[0]
         particle.position = stepped(rules, particle.position, particle.steps, speed, slip)
     state.draws += state.count
-    for i in range(state.count):
-        look(world, state, particles[i])
     if ending and rules.presentations > 1:
         _switch(world, plan, cloud)
+    look(world, plan, cloud)
+
+
+@subroutine
+def _expect(world: World, plan: Plan, cloud: Cloud, channel: int) -> float:
+    """The mean of one sensor's coming reading."""
+    state, noise = cloud.state[0], world.rules[0].sensor_noise
     particles, expected = cloud.particles[state.side], 0.0
-    for i in range(state.count):
-        expected += particles[i].weight * expect_reading(world, plan, cloud, particles[i])
+    if is_straight(aim_of(world, channel, state.angle, state.away)):
+        for i in range(state.count):
+            expected += particles[i].weight * expect_straight(world, plan, cloud, particles[i])
+    else:
+        for i in range(state.count):
+            expected += particles[i].weight * mean_after_noise(cloud.aimed[i, channel], noise)
     return expected
 
 
@@ -113,7 +170,8 @@ def observe(
     cloud: Cloud,
     readings: Any,
     controls: Any,
-    actions: Any,
+    predictions: Any,
+    posteriors: Any,
     forgiving: bool,
 ) -> bool:
     """Filter on from step `state.seen` to the last of `readings`.
@@ -122,9 +180,10 @@ def observe(
         world: The packed task.
         plan: The filter's sizes.
         cloud: The particles, which are updated in place.
-        readings: The episode so far, (steps,). NaN stands for a step without a reading.
+        readings: The episode so far, (steps, channels). A row of NaN is a step without readings.
         controls: Speed, angle and distance, (steps, 3). A row of NaN is chosen and filled in.
-        actions: Filled in with each step's expected reading and posterior, (steps, 1 + labels).
+        predictions: Filled in with the readings expected after each step, (steps, channels).
+        posteriors: Filled in with each step's posterior, (steps, labels).
         forgiving: Whether to start afresh at a reading that no particle fits. The reading is then
             ignored if the task cannot give it at all.
 
@@ -133,18 +192,20 @@ def observe(
     """
     state = cloud.state[0]
     while state.seen < len(readings):
-        reading = readings[state.seen]
-        if state.seen == 0:
+        step = state.seen
+        if step == 0:
             _restart(world, plan, cloud)
         for attempt in range(3):
-            if _weigh(world, plan, cloud, reading if attempt < 2 else np.nan):
+            if _weigh(world, plan, cloud, readings[step], attempt == 2):
                 break
-            if not (forgiving or np.isnan(reading)):
+            if not (forgiving or np.isnan(readings[step, 0])):
                 return False
             _restart(world, plan, cloud)
-        _answer(world, plan, cloud, actions[state.seen, 1:])
-        if np.isnan(controls[state.seen, 0]):
-            choose(world, plan, cloud, controls[state.seen])
-        actions[state.seen, 0] = _move(world, plan, cloud, controls[state.seen])
+        _answer(world, plan, cloud, posteriors[step])
+        if np.isnan(controls[step, 0]):
+            choose(world, plan, cloud, controls[step])
+        _move(world, plan, cloud, controls[step])
+        for channel in range(readings.shape[1]):
+            predictions[step, channel] = _expect(world, plan, cloud, channel)
         state.seen += 1
     return True

@@ -1,6 +1,6 @@
 """The sensor as the observer knows it: reading = min(r × (1 + U(−p, p)), 1) for a true value r.
 
-`weigh_reading` and `expect_reading` each deal with one reading of one particle.
+Sensors have independent noise, so each function here deals with one sensor of one particle.
 
 A reading below 1 has the density 1 / (2·p·r) wherever it is possible, so it favours the small r in
 a region. A reading of 1 has a chance that grows with r. A region takes such a factor f in one of
@@ -24,18 +24,21 @@ from tempo_models.zoo.ideal.particles import (
     draw,
     draw_point,
     region_of,
-    true_reading,
 )
+from tempo_models.zoo.ideal.rays import Aim, is_straight, true_reading
 from tempo_models.zoo.ideal.region import (
     TRIANGLE_RULE,
+    Line,
     cut,
     extent,
     mean_point,
     relative_density,
     triangle_area,
     triangle_point,
+    value_at,
     variance_along,
 )
+from tempo_models.zoo.ideal.wedges import choose_wedge
 
 ROUNDING = 1e-7  # readings are float32
 GENTLE_RATIO = 1.3  # 1 / r counts as a straight line where r varies by less than this factor
@@ -46,7 +49,8 @@ _REACH = 4.0  # no point of a region lies more standard deviations than this fro
 
 
 @inline
-def _mean_after_noise(true: float, noise: float) -> float:
+def mean_after_noise(true: float, noise: float) -> float:
+    """The mean of the reading, clipping included."""
     excess = true * (1 + noise) - 1
     if excess <= 0:
         return true
@@ -61,13 +65,13 @@ def _mean_over_region(world: World, particle: Any, region: Any) -> float:
         for first, second, weight in TRIANGLE_RULE:
             a, b = triangle_point(region, triangle, first, second)
             true = descend(world, particle.piece, particle.offset, a, b)
-            total += area * weight * relative_density(region, a, b) * _mean_after_noise(true, noise)
+            total += area * weight * relative_density(region, a, b) * mean_after_noise(true, noise)
     return float(total / region.area)
 
 
 @inline
-def expect_reading(world: World, plan: Plan, cloud: Cloud, particle: Any) -> Any:
-    """The mean of the reading that a particle would give where it is.
+def expect_straight(world: World, plan: Plan, cloud: Cloud, particle: Any) -> Any:
+    """The mean of the reading that a particle's straight ray would give.
 
     Args:
         world: The packed task.
@@ -89,23 +93,25 @@ def expect_reading(world: World, plan: Plan, cloud: Cloud, particle: Any) -> Any
         bends = partly_clipped and variance > 4 * noise * gap**3 * PREDICTION_TOLERANCE
         if may_touch or bends:
             return _mean_over_region(world, particle, region)
-    return _mean_after_noise(particle.reading, noise)
+    return mean_after_noise(particle.reading, noise)
 
 
 @inline
-def _blur(world: World, plan: Plan, state: Any, particle: Any) -> Any:
+def _blur(world: World, plan: Plan, particle: Any, aim: Aim) -> Any:
     """How much the reading changes over the distance between neighbouring particles.
 
     Where this exceeds the sensor's noise it takes its place; no particle would fit otherwise.
     """
     if plan.resolution == 0:
         return ROUNDING
-    if state.angle != 0 or state.away != 0:
-        lap = particle.position * particle.step_length + _NUDGE
-        nudged = true_reading(world, particle, lap, state.angle, state.away)
-    else:
+    if is_straight(aim):
+        here = descend(world, particle.piece, particle.offset, particle.a, particle.b)
         nudged = descend(world, particle.piece, particle.offset + _NUDGE, particle.a, particle.b)
-    slope = abs(nudged - particle.reading) / _NUDGE
+    else:
+        lap = particle.position * particle.step_length
+        here = true_reading(world, particle, lap, aim)
+        nudged = true_reading(world, particle, lap + _NUDGE, aim)
+    slope = abs(nudged - here) / _NUDGE
     return ROUNDING + min(slope * particle.step_length * plan.resolution, 1.0)
 
 
@@ -143,11 +149,11 @@ def _choose_gap(
         below = NOTHING
         if index >= 0:
             below = height_of(world, world.pieces[index], particle.offset)
-        if solid == inside and extent(region, below)[1] > 0:
+        if solid == inside and extent(region, (1.0, -below))[1] > 0:
             choices += 1
             if choices == 1 or draw(plan, cloud) * choices < 1:
                 ceiling, floor = above, below
-        if index < 0 or extent(region, below)[0] > 0:
+        if index < 0 or extent(region, (1.0, -below))[0] > 0:
             break
         step = np.int64(world.pieces[index].below)
         index, above, solid = (index + step if step else np.int64(-1)), below, not solid
@@ -169,69 +175,76 @@ def _level(plan: Plan, cloud: Cloud, region: Any) -> None:
 
 @inline
 def _weigh_clipped(
-    plan: Plan, cloud: Cloud, region: Any, height: float, least: float, noise: float
+    plan: Plan, cloud: Cloud, region: Any, line: Line, least: float, noise: float
 ) -> float:
     """Multiply a region by the chance of a reading of 1, and estimate that chance's mean."""
     if noise == 0 or least * (1 - noise) >= 1:
         return 1.0
     a, b = draw_point(plan, cloud, region)
-    chance = _chance_of_clipping(max(a - b * height, ROUNDING), noise)
+    chance = _chance_of_clipping(max(value_at(line, a, b), ROUNDING), noise)
     level = chance * draw(plan, cloud)
     lowest = 1 / (1 + noise - 2 * noise * level)  # the true value whose chance is `level`
     if chance > 0 and least < lowest:
-        cut(region, 1.0, -height, lowest, cloud.scratch)
+        cut(region, line[0], line[1], lowest, cloud.scratch)
     return chance
 
 
 @inline
 def _weigh_unclipped(
-    plan: Plan, cloud: Cloud, region: Any, height: float, least: float, most: float
+    plan: Plan, cloud: Cloud, region: Any, line: Line, least: float, most: float
 ) -> Any:
     """Multiply a region by 1 / r, and return the r whose inverse estimates that factor's mean."""
     if most < GENTLE_RATIO * least:
         a, b = mean_point(region)
-        true = a - b * height
-        region.slope_a -= 1 / true
-        region.slope_b += height * (1 / true)
+        true = value_at(line, a, b)
+        region.slope_a -= line[0] * (1 / true)
+        region.slope_b -= line[1] * (1 / true)
         return true
     a, b = draw_point(plan, cloud, region)
-    true = a - b * height
+    true = value_at(line, a, b)
     share = draw(plan, cloud)  # of 1 / true, which makes the level
     if true < most * share:
-        cut(region, -1.0, height, -true / share, cloud.scratch)
+        cut(region, -line[0], -line[1], -true / share, cloud.scratch)
     return true
 
 
 @inline
 def _weigh_region(
-    world: World, plan: Plan, cloud: Cloud, particle: Any, reading: float, blur: float
+    world: World,
+    plan: Plan,
+    cloud: Cloud,
+    particle: Any,
+    line: Line,
+    ends: tuple[float, float],
+    likelihood: float,
+    reading: float,
+    blur: float,
 ) -> Any:
-    """Update a particle's region by a reading, and return the reading's likelihood."""
-    noise, region = world.rules[0].sensor_noise, region_of(cloud, particle)
-    height, likelihood = particle.height, 1.0
-    least, most = extent(region, height)
-    if least <= 0 or reading <= 0:  # the shape may reach the path
-        height, likelihood = _choose_gap(world, plan, cloud, particle, reading <= 0)
-        least, most = extent(region, height)
+    """Update a region by a reading, and return `likelihood` times that of the reading.
 
+    All over the region the true value is `line`, which has the extent `ends`.
+    """
+    noise, region = world.rules[0].sensor_noise, region_of(cloud, particle)
+    least, most = ends
     low, high = (0.0, np.inf) if reading <= 0 else _band(reading, noise, blur)
     if most < low or least > high:
         return 0.0
     if least < low and likelihood > 0:
-        likelihood *= cut(region, 1.0, -height, low, cloud.scratch)
+        likelihood *= cut(region, line[0], line[1], low, cloud.scratch)
     if most > high and likelihood > 0:
-        likelihood *= cut(region, -1.0, height, -high, cloud.scratch)
+        likelihood *= cut(region, -line[0], -line[1], -high, cloud.scratch)
     if likelihood == 0:
         return 0.0
     least, most = max(least, low), min(most, high)
 
     if reading >= 1:
-        likelihood *= _weigh_clipped(plan, cloud, region, height, least, noise)
+        likelihood *= _weigh_clipped(plan, cloud, region, line, least, noise)
     elif reading > 0 and noise * least > blur:
-        true = _weigh_unclipped(plan, cloud, region, height, least, most)
+        true = _weigh_unclipped(plan, cloud, region, line, least, most)
         likelihood *= _density(reading, true, noise, blur)
     else:  # the blur stands in for the noise, and is the same all over the region
-        likelihood *= _density(reading, region.centre_a - region.centre_b * height, noise, blur)
+        true = value_at(line, region.centre_a, region.centre_b)
+        likelihood *= _density(reading, true, noise, blur)
     if region.area > 0 and variance_along(region, region.slope_a, region.slope_b) > STEEPEST**2:
         _level(plan, cloud, region)
     particle.a, particle.b = mean_point(region)
@@ -239,25 +252,52 @@ def _weigh_region(
 
 
 @inline
-def weigh_reading(world: World, plan: Plan, cloud: Cloud, particle: Any, reading: float) -> Any:
-    """How likely a particle makes a reading. Its region, if it has one, is updated to match.
+def _weigh_point(true: float, reading: float, noise: float, blur: float) -> float:
+    low, high = _band(reading, noise, blur)
+    if not low <= true <= high:
+        return 0.0
+    if reading >= 1:
+        return _chance_of_clipping(true, noise)
+    return _density(reading, true, noise, blur)
+
+
+@inline
+def weigh_straight(world: World, plan: Plan, cloud: Cloud, particle: Any, reading: float) -> Any:
+    """How likely a particle makes a straight ray's reading. Its region is updated to match.
 
     Args:
         world: The packed task.
         plan: The filter's sizes.
-        cloud: The cloud that holds the particle's region.
+        cloud: The cloud that holds the particle's region, if it has one.
         particle: A PARTICLE record, after `look`.
         reading: What the sensor read, from 0 to 1.
 
     Returns:
         The likelihood, up to a factor that all particles share. At 0 the particle must be dropped.
     """
-    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, cloud.state[0], particle)
-    if plan.region_axes != NO_REGIONS:
-        return _weigh_region(world, plan, cloud, particle, reading, blur)
-    low, high = _band(reading, noise, blur)
-    if not low <= particle.reading <= high:
+    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, particle, (0.0, 0.0))
+    if plan.region_axes == NO_REGIONS:
+        return _weigh_point(particle.reading, reading, noise, blur)
+    region, line, factor = region_of(cloud, particle), (1.0, -particle.height), 1.0
+    ends = extent(region, line)
+    if ends[0] <= 0 or reading <= 0:  # the shape may reach the path
+        height, factor = _choose_gap(world, plan, cloud, particle, reading <= 0)
+        line = 1.0, -height
+        ends = extent(region, line)
+    return _weigh_region(world, plan, cloud, particle, line, ends, factor, reading, blur)
+
+
+@inline
+def weigh_aimed(
+    world: World, plan: Plan, cloud: Cloud, particle: Any, channel: int, aim: Aim, reading: float
+) -> Any:
+    """As `weigh_straight`, for the sensor `channel` whose ray is tilted or shifted by `aim`."""
+    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, particle, aim)
+    if plan.region_axes == NO_REGIONS:
+        return _weigh_point(cloud.aimed[particle.row, channel], reading, noise, blur)
+    low, high = (0.0, 0.0) if reading <= 0 else _band(reading, noise, blur)
+    line, factor = choose_wedge(world, plan, cloud, particle, aim, low, high)
+    ends = extent(region_of(cloud, particle), line)
+    if factor == 0 or ends[0] > high:
         return 0.0
-    if reading >= 1:
-        return _chance_of_clipping(particle.reading, noise)
-    return _density(reading, particle.reading, noise, blur)
+    return _weigh_region(world, plan, cloud, particle, line, ends, factor, reading, blur)

@@ -1,6 +1,7 @@
 """The ideal observer as an agent."""
 
 import copy
+import hashlib
 import math
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,7 +11,7 @@ import numpy as np
 from tempo_env.dynamics.world import pack
 from tempo_env.geometry.shapes import Object, Wall
 from tempo_env.tasks.base import BaseTask
-from tempo_env.tasks.controls import ANGLE, ANSWER, DISTANCE
+from tempo_env.tasks.controls import ANSWER
 from tempo_env.tasks.task import Task
 from tempo_env.util.checks import check_int, check_memory
 from tempo_models.base.abilities import Tensors
@@ -93,8 +94,10 @@ class Belief:
     """
 
     def __init__(self, observer: "Ideal") -> None:
-        self._observer, self._retry = observer, 0
-        self._readings, self.controls = np.empty(0), np.empty((0, ANSWER))
+        self._observer, self._retry = copy.copy(observer), 0  # the original may be fitted again
+        self._readings = np.empty((0, observer.layout.channels))
+        self.controls = np.empty((0, ANSWER))
+        self.fingerprint = observer.fingerprint
         self._renew()
 
     def _renew(self) -> None:
@@ -104,12 +107,14 @@ class Belief:
             observer.task.conditions.presentations > 1
         )
         regions = 1 if plan.region_axes == kinds.NO_REGIONS else size
-        needed = 2 * (size * PARTICLE.itemsize + regions * REGION.itemsize)
+        channels = observer.layout.channels
+        needed = 2 * (size * PARTICLE.itemsize + regions * REGION.itemsize) + 8 * size * channels
         check_memory("the ideal observer", needed, "use fewer shapes, speeds or particles")
         self.cloud = Cloud(
             np.zeros(1, STATE),
             np.empty((2, size), PARTICLE),
             np.empty((2, regions), REGION),
+            np.empty((size, channels)),
             np.empty((2 * MAX_CORNERS, 2)),
             np.empty((observer.task.n_categories + 1, BINS + 1)),
         )
@@ -118,19 +123,21 @@ class Belief:
         """Take in further readings.
 
         Args:
-            readings: The next readings, (steps,). NaN stands for a step without one.
+            readings: The next readings, (steps, channels). A row of NaN is a step without any.
             choosing: Whether to choose each step's controls, or hold the fixed ones. Either way
                 they are appended to `self.controls`.
 
         Returns:
-            Each step's expected next reading and posterior over categories, (steps, 1 + K).
+            Each step's expected next readings and posterior, (steps, channels + categories).
         """
         first = len(self._readings)
         self._readings = np.concatenate([self._readings, readings])
         controls = np.nan if choosing else self._observer.world.rules["fixed"][0, :ANSWER]
         self.controls = np.vstack([self.controls, np.full((len(readings), ANSWER), controls)])
-        actions = np.empty((len(self._readings), 1 + self._observer.task.n_categories))
-        answers = np.empty((len(readings), actions.shape[1]), np.float32)
+        layout = self._observer.layout
+        predictions = np.empty((len(self._readings), layout.channels))
+        posteriors = np.empty((len(self._readings), layout.categories))
+        answers = np.empty((len(readings), layout.output_size), np.float32)
         answered = first
         while True:
             forgiving = self._retry == RETRIES or 4 * self.plan.cohort > MAX_COHORT
@@ -140,12 +147,16 @@ class Belief:
                 self.cloud,
                 self._readings,
                 self.controls,
-                actions,
+                predictions,
+                posteriors,
                 forgiving,
             )
             # Answers already given stand: a replay was prompted by a later reading.
             seen = max(answered, self.cloud.state["seen"][0])
-            answers[answered - first : seen - first], answered = actions[answered:seen], seen
+            fresh = answers[answered - first : seen - first]
+            fresh[:, layout.predictions] = predictions[answered:seen]
+            fresh[:, layout.scores] = posteriors[answered:seen]
+            answered = seen
             if done:
                 return answers
             self._retry += 1
@@ -153,17 +164,19 @@ class Belief:
 
     def copy(self) -> Self:
         """An independent filter in the same state."""
-        twin, (state, particles, regions, scratch, counts) = copy.copy(self), self.cloud
+        twin, (state, particles, regions, aimed, scratch, counts) = copy.copy(self), self.cloud
         twin.cloud = Cloud(
             state.copy(),
             np.empty_like(particles),
             np.empty_like(regions),
+            np.empty_like(aimed),
             scratch.copy(),
             counts.copy(),
         )
         side, count, used = (state[name][0] for name in ("side", "count", "regions"))
         twin.cloud.particles[side, :count].view("u1")[:] = particles[side, :count].view("u1")
         twin.cloud.regions[side, :used].view("u1")[:] = regions[side, :used].view("u1")
+        twin.cloud.aimed[:count] = aimed[:count]
         return twin
 
 
@@ -189,24 +202,33 @@ class Ideal(Model):
         self._know(training.task)
 
     def _know(self, task: BaseTask) -> None:
-        if task.conditions.angles != (0,):
-            raise ValueError("the ideal observer follows one straight sensor only")
         if not isinstance(task, Task):
             raise ValueError("recordings have no ideal observer; nearest-neighbour takes its place")
         self.task, self.world = task, pack(task, steered=True)
         self.key = int(np.random.default_rng(self.record.seed).integers(2**63))
-        plan, fixed = make_plan(task, self.particles, self.key), task.conditions.fixed_controls
-        if plan.region_axes != kinds.NO_REGIONS and (fixed[ANGLE] or fixed[DISTANCE]):
-            raise ValueError(
-                "the ideal observer cannot follow a tilted or shifted sensor while scale, distance "
-                "or size vary; hold those, or leave the angle and distance controls at 0"
-            )
-        cohort = plan.cohort
+        rules, steps, _, shapes, _, pieces, _ = self.world
+        described = [rules, steps, shapes["label"], shapes["size"], np.array(self.particles)]
+        described += [pieces["start"], pieces["height"], pieces["slope"]]
+        self.fingerprint = hashlib.blake2b(b"".join(a.tobytes() for a in described)).digest()
+        cohort = make_plan(task, self.particles, self.key).cohort
         if cohort > MAX_COHORT:
             raise ValueError(
                 f"the ideal observer would start from {cohort:,} combinations of shape, speed and "
                 f"phase, and its limit is {MAX_COHORT:,}; fix phase, or use fewer steps or shapes"
             )
+
+    def _is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
+        """Each row must be at rest, or the belief of an observer that knows the same task."""
+        return super()._is_own_state(state, example) and all(
+            row.fingerprint == self.fingerprint
+            if isinstance(row, Belief)
+            else isinstance(row, int | float) and row == self.rest
+            for row in state
+        )
+
+    def _resume(self, state: np.ndarray | None, row: int) -> Belief:
+        """A belief that goes on from one row of a state, and leaves that state as it is."""
+        return Belief(self) if state is None or not state[row] else state[row].copy()
 
     def _advance(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
@@ -214,9 +236,9 @@ class Ideal(Model):
         actions = np.zeros((*readings.shape[:2], self.layout.output_size), np.float32)
         beliefs: Any = np.zeros(len(readings), object)
         for i, row in enumerate(readings):
-            beliefs[i] = Belief(self) if state is None or not state[i] else state[i].copy()
+            beliefs[i] = self._resume(state, i)
             steps = len(row) if lengths is None else lengths[i]
-            actions[i, :steps] = beliefs[i].observe(row[:steps, 0])
+            actions[i, :steps] = beliefs[i].observe(row[:steps])
         return actions, beliefs
 
     def _run(self, readings: np.ndarray, lengths: np.ndarray | None) -> np.ndarray:
@@ -227,9 +249,12 @@ class Ideal(Model):
 
     def _generate(self, seen: np.ndarray, steps: int, lengths: np.ndarray | None) -> np.ndarray:
         """The expected readings further ahead. It does not feed its predictions back."""
-        unseen = np.full(steps - 1, np.nan)
-        rows = (row[: None if lengths is None else lengths[i]] for i, row in enumerate(seen))
-        return np.array([Belief(self).observe(np.append(row, unseen))[-steps:, :1] for row in rows])
+        unseen = np.full((steps - 1, self.layout.channels), np.nan)
+        generated = np.empty((len(seen), steps, self.layout.channels), np.float32)
+        for i, row in enumerate(seen):
+            readings = np.vstack([row if lengths is None else row[: lengths[i]], unseen])
+            generated[i] = Belief(self).observe(readings)[-steps:, self.layout.predictions]
+        return generated
 
     def _tensors(self) -> Tensors:
         shapes = self.task.shapes

@@ -8,10 +8,7 @@ from tempo_env.compiled import inline, subroutine
 from tempo_env.dynamics.automaton import between, wrap
 from tempo_env.dynamics.randomness import uniform
 from tempo_env.dynamics.world import FREE, World
-from tempo_env.geometry.straight import descend, height_of, locate
-from tempo_env.geometry.tilted import leave_path, ray_length
 from tempo_env.tasks.conditions import SENSOR_RANGE
-from tempo_env.tasks.controls import ANGLE_GAIN, DISTANCE_GAIN
 from tempo_models.zoo.ideal.region import measure, relative_density, triangle_area, triangle_point
 
 # One hypothesis: a shape, a speed and a place along the shape. `region.py` explains a and b.
@@ -24,10 +21,11 @@ PARTICLE = np.dtype(
         ("b", "f8"),
         ("offset", "f8"),  # how far along its piece of outline it is
         ("height", "f8"),  # of the outline there
-        ("reading", "f8"),  # what it would read, before noise
+        ("reading", "f8"),  # what a straight ray would read, before noise
         ("piece", "u4"),
         ("shape", "u4"),
         ("region", "u4"),  # an index into the cloud's regions
+        ("row", "u4"),  # an index into the cloud's aimed readings
         ("label", "i4"),
         ("steps", "i4"),  # per lap
         ("left", "i4"),  # steps until its presentation ends
@@ -81,6 +79,7 @@ class Cloud(NamedTuple):
         state: One STATE record.
         particles: PARTICLE records, (2, capacity).
         regions: REGION records, (2, capacity), or (2, 1) if the plan has none.
+        aimed: What tilted or shifted rays would read before noise, (capacity, channels).
         scratch: Room for cutting a region, (2 × MAX_CORNERS, 2).
         counts: Room for choosing controls, (labels + 1, BINS + 1).
     """
@@ -88,6 +87,7 @@ class Cloud(NamedTuple):
     state: Any
     particles: Any
     regions: Any
+    aimed: Any
     scratch: Any
     counts: Any
 
@@ -123,35 +123,6 @@ def draw_point(plan: Plan, cloud: Cloud, region: Any) -> tuple[float, float]:
         rejected = draw(plan, cloud) * densest > relative_density(region, a, b)
         if not rejected:
             return a, b
-
-
-@subroutine
-def _aimed(world: World, particle: Any, lap: float, angle: float, away: float) -> Any:
-    height = particle.a / particle.b
-    pose = leave_path(world, particle.shape, lap, height, 1.0, height * DISTANCE_GAIN * away)
-    return particle.b * ray_length(world, particle.shape, lap, 1.0, pose, angle * ANGLE_GAIN)
-
-
-@inline
-def true_reading(world: World, particle: Any, lap: float, angle: float, away: float) -> Any:
-    """What a particle would read at `lap` under these controls, before noise."""
-    if angle != 0 or away != 0:
-        return _aimed(world, particle, lap, angle, away)
-    piece, offset = locate(world, particle.shape, lap)
-    return descend(world, piece, offset, particle.a, particle.b)
-
-
-@inline
-def look(world: World, state: Any, particle: Any) -> None:
-    """Work out what a particle would read where it is."""
-    if state.angle != 0 or state.away != 0:
-        lap = particle.position * particle.step_length
-        particle.reading = true_reading(world, particle, lap, state.angle, state.away)
-        return
-    piece, offset = locate(world, particle.shape, particle.position * particle.step_length)
-    height = height_of(world, world.pieces[piece], offset)
-    particle.reading = descend(world, piece, offset, particle.a, particle.b)
-    particle.piece, particle.offset, particle.height = piece, offset, height
 
 
 @inline
@@ -223,7 +194,6 @@ def spawn(world: World, plan: Plan, cloud: Cloud, mass: float, presentation: int
                         phase = between(rules.phase, (start + draw(plan, cloud)) / starts)
                         particle.position = wrap(phase * steps, steps)
                     _start_region(world, plan, cloud, particle)
-                    look(world, state, particle)
 
 
 @subroutine

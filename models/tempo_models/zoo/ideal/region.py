@@ -1,9 +1,9 @@
 """The posterior over distance, size and scale, given a path along a shape.
 
-Before noise a reading is a − b·h, where h is the height under the ray, a is scale × distance
-and b is scale × size, both over the sensor's range. The noise is bounded, so each reading confines
-(a, b) to a strip, and what is still possible is a convex polygon. A region is that polygon with a
-density that may slope across it:
+Before noise a straight ray reads a − b·h, where h is the height under the ray, a is scale ×
+distance and b is scale × size, both over the sensor's range. The noise is bounded, so each reading
+confines (a, b) to a strip, and what is still possible is a convex polygon. A region is that polygon
+with a density that may slope across it:
 
     density(a, b) = (1 + slope_a × (a − centre_a) + slope_b × (b − centre_b)) / area
 
@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import inline, subroutine
+
+Line = tuple[float, float]  # (times_a, times_b), for the function times_a·a + times_b·b
 
 MAX_CORNERS = 12  # strips rarely leave more than six; beyond this, the smallest corner is lost
 
@@ -50,11 +52,17 @@ TRIANGLE_RULE = (
 
 
 @inline
-def extent(region: Any, height: float) -> tuple[float, float]:
-    """The least and the greatest a − b·height in a region."""
-    least = most = region.a[0] - region.b[0] * height
+def value_at(line: Line, a: float, b: float) -> float:
+    """A line's value at (a, b)."""
+    return line[0] * a + line[1] * b
+
+
+@inline
+def extent(region: Any, line: Line) -> tuple[float, float]:
+    """The least and the greatest value of a line in a region."""
+    least = most = value_at(line, region.a[0], region.b[0])
     for i in range(1, region.corners):
-        value = region.a[i] - region.b[i] * height
+        value = value_at(line, region.a[i], region.b[i])
         least, most = min(least, value), max(most, value)
     return least, most
 
