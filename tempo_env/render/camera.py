@@ -12,10 +12,8 @@ from tempo_env.dynamics.automaton import AUTOMATON
 from tempo_env.dynamics.step import Dynamics, tilt_of
 from tempo_env.dynamics.world import World
 from tempo_env.episodes.sources import pack_task
-from tempo_env.render.footage import Footage
+from tempo_env.render.footage import REMEMBERED, Footage
 from tempo_env.tasks.base import BaseTask
-
-REMEMBERED = 256  # steps
 
 
 @cache
@@ -23,12 +21,14 @@ def _ray_kernel(dynamics: Dynamics) -> Any:
     _, place, cast, _ = dynamics
 
     def find_rays(world: World, automata: Any, heights: Any, lengths: Any, tilts: Any) -> None:
-        for i in range(len(automata)):
-            pose = place(world, automata[i])
-            heights[i] = pose[0]
-            for channel in range(len(lengths) if i == len(automata) - 1 else 0):
-                lengths[channel] = cast(world, automata[i], pose, channel)
-                tilts[channel] = tilt_of(world, automata[i], channel)
+        """The sensors' height at each step, and the length and tilt of each ray at the last."""
+        for step in range(len(automata)):
+            heights[step] = place(world, automata[step])[0]
+        latest = automata[len(automata) - 1]
+        pose = place(world, latest)
+        for channel in range(len(lengths)):
+            lengths[channel] = cast(world, latest, pose, channel)
+            tilts[channel] = tilt_of(world, latest, channel)
 
     return kernel(find_rays)
 

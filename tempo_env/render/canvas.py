@@ -14,6 +14,8 @@ import pygame
 INK, FAINT = "#22262b", "#c4c9cf"
 SHAPE, AUTOMATON, RAY = "#d9dee4", "#0072b2", "#d55e00"
 CATEGORIES = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31")
+SENSORS = (RAY, "#332288", "#117733", "#aa3377")
+OTHER_SENSORS = "#9aa1a9"
 FINE = 4  # dots are drawn this many times too large, and then shrunk
 
 
@@ -67,8 +69,14 @@ class Canvas:
         corners = _pairs(points - (dot.get_width() / 2 - 1) * (1 + 1j))
         self._surface.fblits([(dot, corner) for corner in corners])
 
-    def erase_below(self, y: int) -> None:
-        self.pixels[y:] = 255
+    def confine(self, top_left: complex, bottom_right: complex) -> None:
+        """From now on, draw only inside this rectangle."""
+        size = bottom_right - top_left
+        self._surface.set_clip((top_left.real, top_left.imag, size.real + 1, size.imag + 1))
+
+    def release(self) -> None:
+        """Undo `confine`."""
+        self._surface.set_clip(None)
 
     def text(self, corner: complex, text: str, colour: str = INK) -> float:
         """Write from a top left corner, and return the width that took."""

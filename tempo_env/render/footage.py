@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+REMEMBERED = 256  # the most readings that a frame shows
+
 
 class Footage(NamedTuple):
     """An episode so far, with an entry for each reading.
