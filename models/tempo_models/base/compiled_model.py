@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from tempo_env.compiled import specialise
-from tempo_env.compiled.simd.registers import LANES
+from tempo_env.compiled.simd.registers import scratch
 from tempo_models.base.abilities import Matrix, Tensors, channel_names, output_names
 from tempo_models.base.network_model import NetworkModel
 from tempo_models.base.scaling import Scaling, decode, encode
-from tempo_models.engine import scan
-from tempo_models.engine.cell import Cell
+from tempo_models.engine.cell import TENSOR_NAMES, Cell, Weights
 from tempo_models.engine.runs import NO_TRACE, Scan
-from tempo_models.engine.scan import Weights
+from tempo_models.engine.scan import forward_kernel
 
 
 class _Stepper:
@@ -24,15 +23,13 @@ class _Stepper:
         self.count, self._state_shape = count, (count, network.cell.carried, network.units)
         self._rest = network.rest
         self._output_shape = (count, 1, len(network.weights.readout))
-        self._scratch = (network.tape_rows(2) + 1) * LANES
+        self._scratch = len(scratch(network.tape_layout.rows(2)))
         self._lengths, self._order = np.ones(count, np.int64), np.arange(count, dtype=np.uint64)
 
         flat, cube = np.empty(1, np.float32), np.empty((1, 1, 1), np.float32)  # examples of types
         fixed = network.weights, network.constant
         varying = cube, self._lengths, self._order, cube, cube, NO_TRACE, flat, False
-        self._forward = partial(
-            specialise(scan.kernels(network.cell).forward, *fixed, *varying), *fixed
-        )
+        self._forward = partial(specialise(forward_kernel(network.cell), *fixed, *varying), *fixed)
         encoding, decoding = (scaling.mean, scaling.spread), (scaling.change, kind)
         self._encode = partial(specialise(encode, *encoding, cube, cube), *encoding)
         self._decode = partial(specialise(decode, *decoding, cube, self._lengths, cube), *decoding)
@@ -71,12 +68,12 @@ class CompiledModel(NetworkModel):
     def _install(self, weights: Weights, scaling: Scaling) -> None:
         cell, constant = self._cell()
         weights = Weights(*(np.ascontiguousarray(part, np.float32) for part in weights))
-        units, rows = len(weights.own), len(cell.gates) * len(weights.own)
+        units = len(weights.unit_parameter)
         expected = (
-            (rows, len(self._input_names()) + 1 + units),
+            (len(cell.gates) * units, len(self._input_names()) + 1 + units),
             (len(self._output_names()), 1 + units),
         )
-        if (weights.sums.shape, weights.readout.shape) != expected:
+        if (weights.gates.shape, weights.readout.shape) != expected:
             raise ValueError(f"the weights of this {self.name} model must have shapes {expected}")
         self._scan, self.record.scaling = Scan(cell, weights, float(constant), self.rest), scaling
         self._stepper: _Stepper | None = None
@@ -99,24 +96,26 @@ class CompiledModel(NetworkModel):
     def weights(self) -> dict[str, Matrix]:
         """By name: input, bias, recurrent, readout, readout_bias, and any per-unit parameter."""
         inputs, outputs = self._input_names(), self._output_names()
-        cell, (sums, readout, own) = self._scan.cell, self._scan.weights
-        rows = units = [f"h{unit + 1}" for unit in range(len(own))]
+        cell, (gates, readout, unit_parameter) = self._scan.cell, self._scan.weights
+        rows = units = [f"h{unit + 1}" for unit in range(len(unit_parameter))]
         if len(cell.gates) > 1:
             rows = [f"{gate} {unit}" for gate in cell.gates for unit in units]
         matrices = {
-            "input": Matrix(sums[:, : len(inputs)], rows, inputs),
-            "bias": Matrix(sums[:, len(inputs), None], rows, ["bias"]),
-            "recurrent": Matrix(sums[:, len(inputs) + 1 :], rows, units),
+            "input": Matrix(gates[:, : len(inputs)], rows, inputs),
+            "bias": Matrix(gates[:, len(inputs), None], rows, ["bias"]),
+            "recurrent": Matrix(gates[:, len(inputs) + 1 :], rows, units),
             "readout": Matrix(readout[:, 1:], outputs, units),
             "readout_bias": Matrix(readout[:, :1], outputs, ["bias"]),
         }
-        return matrices | ({cell.own: Matrix(own[:, None], units, [cell.own])} if cell.own else {})
+        if name := cell.unit_parameter:
+            matrices[name] = Matrix(unit_parameter[:, None], units, [name])
+        return matrices
 
     def _tensors(self) -> Tensors:
-        return dict(self._scan.weights._asdict())
+        return dict(zip(TENSOR_NAMES, self._scan.weights, strict=True))
 
     def _restore(self, tensors: Tensors) -> None:
-        self._install(Weights(*(tensors[name] for name in Weights._fields)), self.scaling)
+        self._install(Weights(*(tensors[name] for name in TENSOR_NAMES)), self.scaling)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_stepper": None}

@@ -9,11 +9,12 @@ import numpy as np
 
 from tempo_env.compiled import inline
 from tempo_env.compiled.simd.activations import logistic
-from tempo_models.engine.cell import Cell, Start
+from tempo_models.engine.cell import Cell, InitialWeights
 
 
 @inline
 def forward(z: Any, potential: Any, slowness: Any, temperature: float) -> Any:
+    """(h, u), where 1/τ = Φ(−slowness)."""
     potential = potential + logistic(0 - slowness) * (z[0] - potential)
     return logistic(temperature * potential), potential
 
@@ -22,6 +23,7 @@ def forward(z: Any, potential: Any, slowness: Any, temperature: float) -> Any:
 def backward(
     values: Any, before: Any, slowness: Any, temperature: float, d_hidden: Any, d_potential: Any
 ) -> Any:
+    """The derivatives by (z,), by u a step before, and by the slowness."""
     hidden, potential = values
     rate = logistic(0 - slowness)
     d_potential = d_potential + d_hidden * temperature * hidden * (1 - hidden)
@@ -29,12 +31,21 @@ def backward(
     return (d_potential * rate,), d_before, d_before * (before - potential)
 
 
-def start(generator: np.random.Generator, inputs: int, units: int) -> Start:
+def initial_weights(generator: np.random.Generator, inputs: int, units: int) -> InitialWeights:
+    """Random weights, and time constants that span short and long memories."""
     recurrent = generator.normal(0, 2 / units**0.5, (units, units))
     slowness = generator.uniform(-2, 3, units)  # τ from about 1 to 20 steps
-    return Start(
+    return InitialWeights(
         generator.normal(0, 2, (units, inputs)), -recurrent.sum(1) / 2, recurrent, slowness
     )
 
 
-CELL = Cell(("sum",), ("hidden", "potential"), 2, forward, backward, start, own="slowness")
+CELL = Cell(
+    ("sum",),
+    ("hidden", "potential"),
+    2,
+    forward,
+    backward,
+    initial_weights,
+    unit_parameter="slowness",
+)

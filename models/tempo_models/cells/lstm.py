@@ -6,13 +6,14 @@ import numpy as np
 
 from tempo_env.compiled import inline
 from tempo_env.compiled.simd.activations import logistic, tanh
-from tempo_models.engine.cell import Cell, Start
+from tempo_models.engine.cell import Cell, InitialWeights
 
 GATES = ("input_gate", "forget_gate", "candidate", "output_gate")
 
 
 @inline
-def forward(z: Any, cell: Any, own: Any, constant: float) -> Any:
+def forward(z: Any, cell: Any, unit_parameter: Any, constant: float) -> Any:
+    """(h, c), and then the four gates, which the backward pass needs."""
     i, f, g, o = logistic(z[0]), logistic(z[1]), tanh(z[2]), logistic(z[3])
     cell = f * cell + i * g
     return o * tanh(cell), cell, i, f, g, o
@@ -20,8 +21,9 @@ def forward(z: Any, cell: Any, own: Any, constant: float) -> Any:
 
 @inline
 def backward(
-    values: Any, before: Any, own: Any, constant: float, d_hidden: Any, d_cell: Any
+    values: Any, before: Any, unit_parameter: Any, constant: float, d_hidden: Any, d_cell: Any
 ) -> Any:
+    """The derivatives by the four sums and by c a step before. The unit has no parameter."""
     hidden, cell, i, f, g, o = values
     d_cell = d_cell + d_hidden * (o - hidden * tanh(cell))
     d_z = (
@@ -33,10 +35,13 @@ def backward(
     return d_z, d_cell * f, 0
 
 
-def start(generator: np.random.Generator, inputs: int, units: int) -> Start:
+def initial_weights(generator: np.random.Generator, inputs: int, units: int) -> InitialWeights:
+    """Random weights, with the forget gates mostly open."""
     recurrent = generator.uniform(-1, 1, (4 * units, units)) / units**0.5
     bias = np.repeat([0.0, 1.0, 0.0, 0.0], units)  # remember at first
-    return Start(generator.normal(0, 1 / inputs**0.5, (4 * units, inputs)), bias, recurrent)
+    return InitialWeights(
+        generator.normal(0, 1 / inputs**0.5, (4 * units, inputs)), bias, recurrent
+    )
 
 
-CELL = Cell(GATES, ("hidden", "cell", *GATES), 2, forward, backward, start)
+CELL = Cell(GATES, ("hidden", "cell", *GATES), 2, forward, backward, initial_weights)

@@ -9,16 +9,19 @@ from tempo_models.engine.cell import Cell
 
 @inline
 def linear_unit(z: Any, hidden: Any, leak: Any, constant: float) -> Any:
+    """f(z) = z."""
     return (hidden + leak * (z[0] - hidden),)
 
 
 @inline
 def logistic_unit(z: Any, hidden: Any, leak: Any, constant: float) -> Any:
+    """f(z) = 1 / (1 + e⁻ᶻ)."""
     return linear_unit((logistic(z[0]),), hidden, leak, constant)
 
 
 @inline
 def tanh_unit(z: Any, hidden: Any, leak: Any, constant: float) -> Any:
+    """f(z) = tanh z."""
     return linear_unit((tanh(z[0]),), hidden, leak, constant)
 
 

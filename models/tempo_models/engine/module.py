@@ -9,9 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from tempo_models.engine.cell import Cell
+from tempo_models.engine.cell import TENSOR_NAMES, Cell, Weights
 from tempo_models.engine.runs import Scan
-from tempo_models.engine.scan import Weights
 
 
 class _ScanFunction(torch.autograd.Function):
@@ -31,11 +30,11 @@ class _ScanFunction(torch.autograd.Function):
     def backward(ctx: Any, d_outputs: Tensor | None, d_last: Tensor | None) -> Any:
         _ = ctx.saved_tensors  # raises if the weights were changed since the forward pass
         by_inputs, by_state = ctx.needs_input_grad[2:4]
-        unused = np.zeros_like(ctx.run.state) if by_state else None
+        d_unused_state = np.zeros_like(ctx.run.state) if by_state else None
         d_weights, d_inputs, d_first = ctx.scan.backward(
             ctx.run,
             np.zeros_like(ctx.run.outputs) if d_outputs is None else d_outputs.numpy(),
-            unused if d_last is None else d_last.numpy(),
+            d_unused_state if d_last is None else d_last.numpy(),
             by_inputs=by_inputs,
         )
         pairs = zip((d_inputs, d_first, *d_weights), ctx.needs_input_grad[2:], strict=True)
@@ -60,15 +59,18 @@ class ScanModule(nn.Module):
         source: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        assert cell.start is not None, "this cell cannot be trained through time"
+        assert cell.initial_weights is not None, "this cell cannot be trained through time"
         self.cell, self.constant = cell, float(constant)
         generator = np.random.default_rng(int(torch.randint(2**62, (), generator=source)))
-        start = cell.start(generator, n_inputs, hidden_size)
+        initial = cell.initial_weights(generator, n_inputs, hidden_size)
         readout = generator.uniform(-1, 1, (n_outputs, 1 + hidden_size)) / hidden_size**0.5
-        own = np.zeros(hidden_size) if start.own is None else start.own
-        self.sums = _parameter(np.column_stack([start.input, start.bias, start.recurrent]))
+        unit_parameter = (
+            np.zeros(hidden_size) if initial.unit_parameter is None else initial.unit_parameter
+        )
+        # The attributes have the names in TENSOR_NAMES, so that a state_dict matches a model file.
+        self.sums = _parameter(np.column_stack([initial.input, initial.bias, initial.recurrent]))
         self.readout = _parameter(readout * 0.1)
-        self.own = _parameter(own).requires_grad_(cell.own is not None)
+        self.own = _parameter(unit_parameter).requires_grad_(cell.unit_parameter is not None)
         self._shapes = Weights(self.sums.shape, self.readout.shape, self.own.shape)
 
     def scan(self) -> Scan:
@@ -76,14 +78,14 @@ class ScanModule(nn.Module):
         parts = (self.sums, self.readout, self.own)
         if any(p.dtype != torch.float32 or not p.is_cpu or not p.is_contiguous() for p in parts):
             raise ValueError("a compiled cell needs contiguous float32 weights on the CPU")
-        for name, part, shape in zip(Weights._fields, parts, self._shapes, strict=True):
+        for name, part, shape in zip(TENSOR_NAMES, parts, self._shapes, strict=True):
             if part.shape != shape:  # the kernels do not check bounds
                 raise ValueError(f"{name} must have shape {tuple(shape)}, got {tuple(part.shape)}")
         return Scan(self.cell, Weights(*(part.detach().numpy() for part in parts)), self.constant)
 
     def share(self, weights: Weights) -> "ScanModule":
         """Use these arrays as the parameters, without copying them."""
-        for name, values in weights._asdict().items():
+        for name, values in zip(TENSOR_NAMES, weights, strict=True):
             getattr(self, name).data = torch.from_numpy(values)
         return self
 
@@ -98,21 +100,21 @@ class ScanModule(nn.Module):
 
     def unroller(self) -> Callable[..., Any]:
         """The trainer's `Unroll`, straight on the scan: autograd costs a small network a fifth."""
-        scan, learnt = self.scan(), [p.requires_grad for p in self.parameters()]
+        scan, is_learnt = self.scan(), [p.requires_grad for p in self.parameters()]
 
         def unroll(inputs: np.ndarray, state: Any, lengths: np.ndarray, labels: Any) -> Any:
             run = scan.forward(inputs, state, lengths, keep=True)
 
             def backward(d_outputs: np.ndarray) -> list[Tensor]:
-                return list(
-                    map(torch.from_numpy, compress(scan.backward(run, d_outputs)[0], learnt))
-                )
+                d_weights, _, _ = scan.backward(run, d_outputs)
+                return [torch.from_numpy(part) for part in compress(d_weights, is_learnt)]
 
             return run.outputs, run.state, backward
 
         return unroll
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """The outputs for whole episodes, from a state of zeros."""
         return self.unroll(inputs)[0]
 
 

@@ -15,8 +15,8 @@ from tempo_env.compiled.simd.registers import broadcast, load, store
 
 
 @inline
-def _four_indices(first: int, count: int) -> Any:
-    last = count - 1
+def _four_indices(first: int, stop: int) -> Any:
+    last = stop - 1
     return min(first, last), min(first + 1, last), min(first + 2, last), min(first + 3, last)
 
 
@@ -64,17 +64,18 @@ def _add_scaled(sums: Any, values: Any, factor: Any) -> Any:
 
 
 @inline
-def multiply(matrix: Any, buffer: Any, source: int, target: int, add: bool) -> None:
-    """buffer[target + r] = Σₖ matrix[r, k] · buffer[source + k], where `buffer` is rows of lanes.
+def multiply(matrix: Any, rows: range, buffer: Any, source: int, target: int, add: bool) -> None:
+    """buffer[target + i] = Σₖ matrix[rows[i], k] · buffer[source + k], for a buffer of lanes.
 
-    With `add`, the product is added to what is there. `matrix` may be a slice or a transpose.
+    With `add`, the product is added to what is there. `rows` stands in for a slice of the matrix,
+    whose strides the compiler would not know.
     """
-    rows, columns = matrix.shape
-    for top in range(0, rows, 8):
-        upper_rows, lower_rows = _four_indices(top, rows), _four_indices(top + 4, rows)
+    target -= rows.start
+    for top in range(rows.start, rows.stop, 8):
+        upper_rows, lower_rows = _four_indices(top, rows.stop), _four_indices(top + 4, rows.stop)
         upper = _load_four(buffer, target, upper_rows) if add else _four_zeros()
         lower = _load_four(buffer, target, lower_rows) if add else _four_zeros()
-        for column in range(columns):
+        for column in range(matrix.shape[1]):
             value = load(buffer, source + column)
             upper = _add_scaled(upper, _four_entries(matrix, upper_rows, column), value)
             lower = _add_scaled(lower, _four_entries(matrix, lower_rows, column), value)

@@ -1,18 +1,18 @@
 """The scan for NumPy arrays: this allocates what the kernels need and checks what they trust."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tempo_env.compiled.simd.registers import LANES, scratch
 from tempo_env.util.checks import check_memory
-from tempo_models.engine import scan
-from tempo_models.engine.cell import Cell
-from tempo_models.engine.scan import Weights
+from tempo_models.engine.buffers import TapeLayout, gradient_layout, tape_layout
+from tempo_models.engine.cell import Cell, Weights
+from tempo_models.engine.scan import backward_kernel, forward_kernel
 
 NO_TRACE = np.empty((0, 0, 0, 0), np.float32)
 _NOTHING = np.empty((0, 0, 0), np.float32)
-_NO_WEIGHTS = Weights(_NOTHING.reshape(0, 0), _NOTHING.reshape(0, 0), _NOTHING.ravel())
 
 
 class Run(NamedTuple):
@@ -22,8 +22,8 @@ class Run(NamedTuple):
     state: np.ndarray  # (n, carried, units), at each episode's own end
     trace: np.ndarray  # (n, time, values, units), if asked for
     lengths: np.ndarray
-    order: np.ndarray
-    tape: np.ndarray
+    order: np.ndarray  # the episodes, longest first
+    tape: np.ndarray  # see `TapeLayout`
 
 
 class Scan(NamedTuple):
@@ -36,16 +36,18 @@ class Scan(NamedTuple):
 
     @property
     def units(self) -> int:
-        return len(self.weights.own)
+        """The number of hidden units."""
+        return len(self.weights.unit_parameter)
 
     @property
     def inputs(self) -> int:
-        return int(self.weights.sums.shape[1] - 1 - self.units)
+        """The number of inputs at each step."""
+        return self.tape_layout.inputs
 
-    def tape_rows(self, slots: int) -> int:
-        return scan.forward_rows(self.weights) + slots * scan.slot_rows(
-            self.cell, self.inputs, self.units
-        )
+    @property
+    def tape_layout(self) -> TapeLayout:
+        """Where things lie on this network's tape."""
+        return tape_layout(self.cell.shape, self.weights)
 
     def forward(
         self,
@@ -56,43 +58,50 @@ class Scan(NamedTuple):
         keep: bool = False,
         trace: bool = False,
     ) -> Run:
-        """Run (n, time, inputs) from `state` or from rest. `keep` allows `backward`."""
-        if inputs.ndim != 3 or inputs.shape[2] != self.inputs:
-            raise ValueError(f"inputs must be (batch, time, {self.inputs}), got {inputs.shape}")
-        n, steps, _ = inputs.shape
-        shape = (n, self.cell.carried, self.units)
-        state = (
-            np.full(shape, self.rest, "f4") if state is None else np.array(state, "f4", order="C")
-        )
-        if state.shape != shape:
-            raise ValueError(f"state must have shape {shape}, got {state.shape}")
-        lengths = np.full(n, steps) if lengths is None else np.array(lengths, np.int64)
-        order = np.argsort(-lengths, kind="stable").view(np.uint64)
-        if lengths.shape != (n,) or (
-            n and not steps >= lengths[order[0]] >= lengths[order[-1]] >= 0
-        ):
-            raise ValueError(f"lengths must be {n} numbers from 0 to {steps}, got {lengths}")
+        """Run a batch of episodes.
 
-        longest = lengths[order[::LANES]].tolist()
-        rows = self.tape_rows(sum(longest) + len(longest) if keep else 2)
-        traced = (n, steps, len(self.cell.values), self.units)
-        size = 4 * (rows * LANES + trace * n * steps * traced[2] * traced[3])
+        Args:
+            inputs: (n, time, inputs).
+            state: (n, carried, units), or None to start from rest. It is not changed.
+            lengths: The steps in each episode, or None if all fill the time.
+            keep: Whether to keep the whole tape, which `backward` needs.
+            trace: Whether to return every value of every step.
+
+        Raises:
+            ValueError: If an array has the wrong shape, or a length is out of range.
+            MemoryError: If the tape and the trace would not fit in memory.
+        """
+        layout = self.tape_layout
+        if inputs.ndim != 3 or inputs.shape[2] != layout.inputs:
+            raise ValueError(f"inputs must be (batch, time, {layout.inputs}), got {inputs.shape}")
+        n, steps, _ = inputs.shape
+        state = self._first_state(state, n)
+        lengths, order = _longest_first(lengths, n, steps)
+
+        block_lengths = lengths[order[::LANES]].tolist()
+        rows = layout.rows(sum(block_lengths) + len(block_lengths) if keep else 2)
+        trace_shape = (n, steps, len(self.cell.values), layout.units)
+        size = 4 * (rows * LANES + trace * math.prod(trace_shape))
         check_memory(f"a run of {n:,} × {steps:,} steps", size, "use fewer or shorter episodes")
+
+        inputs = np.ascontiguousarray(inputs, np.float32)
         outputs = np.zeros((n, steps, len(self.weights.readout)), np.float32)
-        values, tape = np.zeros(traced, np.float32) if trace else NO_TRACE, scratch(rows)
-        scan.kernels(self.cell).forward(
-            self.weights,
-            self.constant,
-            np.ascontiguousarray(inputs, np.float32),
-            lengths,
-            order,
-            state,
-            outputs,
-            values,
-            tape,
-            keep,
+        values = np.zeros(trace_shape, np.float32) if trace else NO_TRACE
+        tape = scratch(rows)
+        forward_kernel(self.cell)(
+            self.weights, self.constant, inputs, lengths, order, state, outputs, values, tape, keep
         )
         return Run(outputs, state, values, lengths, order, tape)
+
+    def _first_state(self, state: Any, n: int) -> np.ndarray:
+        """A copy of `state` for the kernel to overwrite, or the state at rest."""
+        shape = (n, self.cell.carried, self.units)
+        if state is None:
+            return np.full(shape, self.rest, np.float32)
+        copy = np.array(state, np.float32, order="C")
+        if copy.shape != shape:
+            raise ValueError(f"state must have shape {shape}, got {copy.shape}")
+        return copy
 
     def advance(self, inputs: np.ndarray, state: Any, lengths: Any) -> tuple[np.ndarray, Any]:
         """The outputs, and each episode's state at its own length."""
@@ -123,16 +132,24 @@ class Scan(NamedTuple):
         d_outputs: np.ndarray,
         d_state: np.ndarray | None = None,
         *,
-        by_weights: bool = True,
         by_inputs: bool = False,
     ) -> tuple[Weights, np.ndarray, np.ndarray]:
-        """Gradients by the weights, the inputs and, if `d_state` is given, the first state."""
-        d_weights = _NO_WEIGHTS
-        if by_weights:
-            d_weights = Weights(*(np.zeros(part.shape, np.float32) for part in self.weights))
-        d_inputs = np.zeros((*d_outputs.shape[:2], self.inputs), "f4") if by_inputs else _NOTHING
+        """Backpropagate through a run that kept its tape.
+
+        Args:
+            run: What `forward` returned.
+            d_outputs: The loss's gradient by the run's outputs.
+            d_state: Its gradient by the run's last state, if the first state's is wanted.
+            by_inputs: Whether the gradient by the inputs is wanted.
+
+        Returns:
+            The gradients by the weights, the inputs and the first state. Unwanted ones are empty.
+        """
+        layout = self.tape_layout
+        d_weights = Weights(*(np.zeros(part.shape, np.float32) for part in self.weights))
+        d_inputs = np.zeros((*d_outputs.shape[:2], layout.inputs), "f4") if by_inputs else _NOTHING
         d_state = _NOTHING if d_state is None else np.array(d_state, np.float32, order="C")
-        scan.kernels(self.cell).backward(
+        backward_kernel(self.cell)(
             self.weights,
             self.constant,
             run.lengths,
@@ -142,6 +159,15 @@ class Scan(NamedTuple):
             d_state,
             d_inputs,
             d_weights,
-            scratch(scan.backward_rows(self.weights)),
+            scratch(gradient_layout(self.cell.shape, layout).size),
         )
         return d_weights, d_inputs, d_state
+
+
+def _longest_first(lengths: Any, n: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """The checked lengths of `n` episodes, and the episodes' indices from longest to shortest."""
+    lengths = np.full(n, steps) if lengths is None else np.array(lengths, np.int64)
+    order = (-lengths).argsort(kind="stable").view(np.uint64)
+    if lengths.shape != (n,) or (n and not steps >= lengths[order[0]] >= lengths[order[-1]] >= 0):
+        raise ValueError(f"lengths must be {n} numbers from 0 to {steps}, got {lengths}")
+    return lengths, order

@@ -11,7 +11,15 @@ import numpy as np
 
 from tempo_env.compiled import inline, kernel
 from tempo_env.compiled.simd.activations import exp
-from tempo_env.compiled.simd.registers import LANES, aligned, broadcast, load, scratch, store
+from tempo_env.compiled.simd.registers import (
+    LANES,
+    aligned,
+    broadcast,
+    flat_index,
+    load,
+    scratch,
+    store,
+)
 from tempo_env.episodes.batch import NO_LABEL
 from tempo_models.base.scaling import scaled_change
 
@@ -29,29 +37,40 @@ def _prediction_gradient(
 
 
 @inline
+def _softmax(rows: Any, count: int, weight: float) -> None:
+    """Replace `count` rows of logits by weight × their softmax, lane by lane."""
+    highest = load(rows, 0)
+    for row in range(count):
+        highest = max(highest, load(rows, row))
+    total = broadcast(0)
+    for row in range(count):
+        store(rows, row, exp(load(rows, row) - highest))
+        total += load(rows, row)
+    for row in range(count):
+        store(rows, row, load(rows, row) * (weight / total))
+
+
+@inline
 def _category_gradient(
-    outputs: Any, labels: Any, count: int, channels: int, weight: float, rows: Any, gradient: Any
+    outputs: Any, labels: Any, steps: int, channels: int, weight: float, rows: Any, gradient: Any
 ) -> None:
-    """weight × (softmax − one-hot) for `count` steps, each of which takes a lane of `rows`."""
+    """weight × (softmax − one-hot) for up to `LANES` steps, where an answer is due.
+
+    `rows` has a row for each category, and a lane for each step.
+    """
     categories = outputs.shape[1] - channels
-    for k in range(categories):
-        for lane in range(count):
-            rows[np.uint64(k * LANES + lane)] = outputs[lane, np.uint64(channels + k)]
-    highest, total = load(rows, 0), broadcast(0)
-    for k in range(categories):
-        highest = max(highest, load(rows, k))
-    for k in range(categories):
-        store(rows, k, exp(load(rows, k) - highest))
-        total += load(rows, k)
-    for k in range(categories):
-        store(rows, k, load(rows, k) * (weight / total))
-        for lane in range(count):
-            gradient[lane, np.uint64(channels + k)] = rows[np.uint64(k * LANES + lane)]
-    for lane in range(count):
-        if labels[lane] == NO_LABEL:
-            gradient[lane, channels:] = 0
+    for category in range(categories):
+        for t in range(steps):
+            rows[flat_index(category, t)] = outputs[t, np.uint64(channels + category)]
+    _softmax(rows, categories, weight)
+    for category in range(categories):
+        for t in range(steps):
+            gradient[t, np.uint64(channels + category)] = rows[flat_index(category, t)]
+    for t in range(steps):
+        if labels[t] == NO_LABEL:
+            gradient[t, channels:] = 0
         else:
-            gradient[lane, np.uint64(channels + labels[lane])] -= weight
+            gradient[t, np.uint64(channels + labels[t])] -= weight
 
 
 @kernel
@@ -62,22 +81,29 @@ def _gradient(
     labels: Any,
     lengths: Any,
     change: Any,
-    a: float,
-    b: float,
+    prediction_weight: float,
+    category_weight: float,
     work: Any,
     gradient: Any,
 ) -> None:
     rows, channels = work[aligned(work)], readings.shape[2]
-    for i in range(len(lengths)):
+    for i, length in enumerate(lengths):
         _prediction_gradient(
-            outputs[i], readings[i], targets[i], lengths[i], change, a, gradient[i]
+            outputs[i], readings[i], targets[i], length, change, prediction_weight, gradient[i]
         )
-        if outputs.shape[2] > channels:  # the RNNPB has no category outputs
-            for t in range(0, lengths[i], LANES):
-                count = min(LANES, lengths[i] - t)
-                _category_gradient(
-                    outputs[i, t:], labels[i, t:], count, channels, b, rows, gradient[i, t:]
-                )
+        if outputs.shape[2] == channels:  # the RNNPB has no category outputs
+            continue
+        for t in range(0, length, LANES):
+            steps = min(LANES, length - t)
+            _category_gradient(
+                outputs[i, t:],
+                labels[i, t:],
+                steps,
+                channels,
+                category_weight,
+                rows,
+                gradient[i, t:],
+            )
 
 
 def loss_gradient(
@@ -89,13 +115,22 @@ def loss_gradient(
     change: np.ndarray,
     weights: Sequence[float],
 ) -> np.ndarray:
-    """The gradient by (n, time, outputs). It is 0 past each episode's length.
+    """The loss's gradient by a network's outputs.
 
-    `weights` are a and b, each over the number of terms in its mean.
+    Args:
+        outputs: (n, time, outputs), the scaled changes and then any logits.
+        readings: (n, time, channels), what each step saw.
+        targets: (n, time, channels), the next readings; NaN where they are unknown.
+        labels: (n, time), with `NO_LABEL` where no answer is due.
+        lengths: The steps in each episode.
+        change: Each channel's typical change, as in `Scaling`.
+        weights: a and b, each divided by the number of terms in its mean.
+
+    Returns:
+        An array shaped like `outputs`. It is 0 past each episode's length.
     """
     gradient = np.zeros(outputs.shape, np.float32)
-    outputs, readings, labels = map(np.ascontiguousarray, (outputs, readings, labels))
-    arrays = outputs, readings, np.ascontiguousarray(targets), labels, lengths
+    arrays = map(np.ascontiguousarray, (outputs, readings, targets, labels))
     work = scratch(outputs.shape[2])
-    _gradient(*arrays, change, weights[0], weights[1], work, gradient)
+    _gradient(*arrays, lengths, change, weights[0], weights[1], work, gradient)
     return gradient

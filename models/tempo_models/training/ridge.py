@@ -1,4 +1,11 @@
-"""A ridge readout, accumulated in memory that does not grow with the data."""
+"""A ridge readout, accumulated in memory that does not grow with the data.
+
+With x = [1, state] and y = [scaled changes, one-hot label], summed over the n steps of training,
+
+    readout = (Σ y·xᵀ) · (Σ x·xᵀ + n · penalty · I)⁻¹
+
+Σ x·xᵀ is the Gram matrix, and Σ y·xᵀ the cross matrix. The bias is left out of the penalty.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -6,68 +13,80 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tempo_env.compiled import inline, kernel
-from tempo_env.compiled.simd.registers import LANES, aligned, scratch, store
+from tempo_env.compiled.simd.registers import LANES, aligned, fill_rows, flat_index, scratch
 from tempo_env.episodes.batch import NO_LABEL, Batch
 from tempo_env.tasks.layout import Layout
 from tempo_models.base.scaling import Scaling, scaled_change
-from tempo_models.engine import scan
+from tempo_models.engine.buffers import CHUNK, TapeLayout
 from tempo_models.engine.products import add_outer_products
 from tempo_models.engine.runs import Scan
 
 WINDOW = 64  # steps of tape held at a time
 
 
-class _Steps(NamedTuple):
-    """A window of some episodes."""
+class _Window(NamedTuple):
+    """Up to `WINDOW` steps of a block of episodes. Lane i of the tape holds episode i."""
 
     readings: Any
     targets: Any
     labels: Any
-    lengths: Any
+    lengths: Any  # longest first
+
+
+def _windows(block: Batch) -> Iterator[_Window]:
+    for start in range(0, block.labels.shape[1], WINDOW):
+        steps = slice(start, start + WINDOW)
+        yield _Window(
+            readings=block.inputs[:, steps].copy(),
+            targets=block.channel_targets[:, steps].copy(),
+            labels=block.labels[:, steps].copy(),
+            lengths=np.minimum(np.maximum(block.lengths - start, 0), WINDOW),
+        )
 
 
 @inline
-def _set_targets(steps: _Steps, episode: Any, t: int, change: Any, cells: Any) -> None:
-    """Write a step's scaled changes and one-hot label down a lane, whose first cell is given."""
-    channels = len(change)
+def _set_y(window: _Window, lane: int, t: int, change: Any, work: Any, row: int) -> None:
+    """Write an episode's y for step t down its lane, from `row` on. The rows hold zeros so far."""
+    channels, label = len(change), window.labels[lane, t]
     for channel in range(channels):
-        reading, target = steps.readings[episode, t, channel], steps.targets[episode, t, channel]
+        reading, target = window.readings[lane, t, channel], window.targets[lane, t, channel]
         wanted = scaled_change(change[channel], reading, target)
-        cells[np.uint64(channel * LANES)] = 0 if np.isnan(wanted) else wanted
-    if steps.labels[episode, t] != NO_LABEL:
-        cells[np.uint64((channels + steps.labels[episode, t]) * LANES)] = 1
+        work[flat_index(row + channel, lane)] = 0 if np.isnan(wanted) else wanted
+    if label != NO_LABEL:
+        work[flat_index(row + channels + label, lane)] = 1
 
 
 @kernel
 def _accumulate(
-    memory: Any,
-    first_slot: int,
-    slot_rows: int,
-    block: Any,
-    steps: _Steps,
+    tape_memory: Any,
+    at: TapeLayout,
+    window: _Window,
     change: Any,
-    work: Any,
+    work_memory: Any,
     gram: Any,
     cross: Any,
 ) -> None:
-    """Add xxᵀ (its lower half) and yxᵀ over one block's tape, for x = (1, state)."""
-    tape, targets = memory[aligned(memory)], work[aligned(work)]
-    outputs, longest, channels = len(cross), steps.lengths[block[0]], len(change)
-    for first in range(0, longest, scan.CHUNK):
-        count = min(scan.CHUNK, longest - first)
-        x = first_slot + (first + 1) * slot_rows + channels  # a step's result is in the next slot
-        for row in range(count * outputs):
-            store(targets, row, 0)
-        for t in range(count):
+    """Add a window's steps to the cross matrix and to the lower half of the Gram matrix.
+
+    x is read from the tape. `work` holds y for CHUNK steps:  │ y[first] │ y[first + 1] │ ...
+    """
+    tape, work = tape_memory[aligned(tape_memory)], work_memory[aligned(work_memory)]
+    (y_size, x_size), longest = cross.shape, window.lengths[0]
+    for first in range(0, longest, CHUNK):
+        steps = min(CHUNK, longest - first)
+        # A step's state is in the next step's slot.
+        first_x = at.first_slot + (first + 1) * at.slot_size + at.readout_inputs
+        fill_rows(work, 0, steps * y_size, 0)
+        for t in range(steps):
             for lane in range(LANES):
-                if lane < len(block) and first + t < steps.lengths[block[lane]]:
-                    cells = targets[t * outputs * LANES + lane :]
-                    _set_targets(steps, block[lane], first + t, change, cells)
+                if lane < len(window.lengths) and first + t < window.lengths[lane]:
+                    _set_y(window, lane, first + t, change, work, t * y_size)
                 else:  # this lane has no such step, so its x must add nothing
-                    for row in range(x + t * slot_rows, x + t * slot_rows + len(gram)):
-                        tape[np.uint64(row * LANES + lane)] = 0
-        add_outer_products((tape, x, slot_rows), (tape, x, slot_rows), count, gram, True)
-        add_outer_products((targets, 0, outputs), (tape, x, slot_rows), count, cross, False)
+                    for k in range(x_size):
+                        tape[flat_index(first_x + t * at.slot_size + k, lane)] = 0
+        x, y = (tape, first_x, at.slot_size), (work, np.intp(0), y_size)
+        add_outer_products(x, x, steps, gram, True)
+        add_outer_products(y, x, steps, cross, False)
 
 
 class Ridge:
@@ -88,45 +107,37 @@ class Ridge:
     def traced(
         self, reservoir: Scan, scaling: Scaling, batch: Batch, *, wanted: bool = True
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Like `add`, yielding on the way the episode of each of some steps, and its state."""
+        """Like `add`, but yield on the way (each step's episode, its state) for a few steps."""
         order = np.argsort(-batch.lengths, kind="stable")
         is_unlabelled = np.count_nonzero(batch.labels != NO_LABEL) < batch.lengths.sum()
         has_gaps = batch.scored is not None or is_unlabelled
-        sums, readout, own = reservoir.weights
-        reservoir = reservoir._replace(weights=scan.Weights(sums, readout[:0], own))
-        work = scratch(scan.CHUNK * len(self._cross))
-        slots = (
-            reservoir.tape_rows(0),
-            scan.slot_rows(reservoir.cell, reservoir.inputs, reservoir.units),
-        )
-        for top in range(0, len(batch), LANES):
-            block, state = batch[order[top : top + LANES]], None
-            parts: Any = block.inputs, block.channel_targets, block.labels
-            for start in range(0, block.labels.shape[1], WINDOW):
-                readings, targets, labels = (p[:, start : start + WINDOW].copy() for p in parts)
-                lengths = np.minimum(np.maximum(block.lengths - start, 0), WINDOW)
-                inputs, traces = scaling.inputs(readings), has_gaps or wanted
-                run = reservoir.forward(inputs, state, lengths, keep=True, trace=traces)
-                steps, totals = (
-                    _Steps(readings, targets, labels, lengths),
-                    (self._gram, self._cross),
+        needs_states = has_gaps or wanted
+        no_outputs = reservoir.weights._replace(readout=reservoir.weights.readout[:0])
+        reservoir = reservoir._replace(weights=no_outputs)
+        at, work = reservoir.tape_layout, scratch(CHUNK * len(self._cross))
+        for first in range(0, len(batch), LANES):
+            episodes, state = order[first : first + LANES], None
+            for window in _windows(batch[episodes]):
+                inputs = scaling.inputs(window.readings)
+                run = reservoir.forward(
+                    inputs, state, window.lengths, keep=True, trace=needs_states
                 )
-                _accumulate(run.tape, *slots, run.order, steps, scaling.change, work, *totals)
-                if traces:
-                    inside = block.inside[:, start : start + WINDOW]
+                state = run.state
+                _accumulate(run.tape, at, window, scaling.change, work, self._gram, self._cross)
+                if needs_states:
+                    inside = np.arange(inputs.shape[1]) < window.lengths[:, None]
                     states = run.trace[inside, 0]
                 if has_gaps:
-                    _add_gram(self._unscored, states[np.isnan(targets[inside, 0])])
-                    _add_gram(self._unlabelled, states[labels[inside] == NO_LABEL])
+                    _add_gram(self._unscored, states[np.isnan(window.targets[inside, 0])])
+                    _add_gram(self._unlabelled, states[window.labels[inside] == NO_LABEL])
                 if wanted:
-                    yield np.repeat(order[top : top + LANES], lengths), states
-                state = run.state
+                    yield np.repeat(episodes, window.lengths), states
 
     def solve(self, penalty: float) -> np.ndarray:
         """The (outputs, 1 + units) readout that minimises mean squared error + penalty × |w|²."""
         gram = np.tril(self._gram) + np.tril(self._gram, -1).T
-        weights = np.arange(1, len(gram))  # the bias is not penalised
-        gram[weights, weights] += penalty * gram[0, 0]
+        steps, penalised = gram[0, 0], np.arange(1, len(gram))
+        gram[penalised, penalised] += penalty * steps
         readout = np.linalg.solve(gram, self._cross.T).T
         predictions, scores = self._layout.predictions, self._layout.scores
         for rows, left_out in ((predictions, self._unscored), (scores, self._unlabelled)):

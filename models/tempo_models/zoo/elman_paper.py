@@ -16,8 +16,7 @@ from tempo_models.base.progress import Report, reporting
 from tempo_models.base.scaling import LOGISTIC, Scaling
 from tempo_models.base.training_run import TrainingRun, validation_loss
 from tempo_models.cells import elman
-from tempo_models.engine.cell import Cell
-from tempo_models.engine.scan import Weights
+from tempo_models.engine.cell import Cell, Weights
 from tempo_models.training.online import REST, OnlineLearner
 
 

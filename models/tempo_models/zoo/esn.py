@@ -12,9 +12,8 @@ from tempo_models.base.compiled_model import CompiledModel
 from tempo_models.base.scaling import SCORES, Scaling
 from tempo_models.base.training_run import TrainingRun, validation_loss
 from tempo_models.cells.reservoir import CELLS
-from tempo_models.engine.cell import Cell
+from tempo_models.engine.cell import Cell, Weights
 from tempo_models.engine.runs import Scan
-from tempo_models.engine.scan import Weights
 from tempo_models.training.ridge import Ridge
 
 
@@ -112,7 +111,8 @@ class ESN(CompiledModel):
         """Those of any compiled cell, the leak rates, and any feedback."""
         matrices = super().weights()
         units = matrices["input"].rows
-        matrices["leak_rate"] = Matrix(self._scan.weights.own[:, None], units, ["leak_rate"])
+        leak_rates = self._scan.weights.unit_parameter
+        matrices["leak_rate"] = Matrix(leak_rates[:, None], units, ["leak_rate"])
         if self.feedback:
             matrices["feedback"] = Matrix(self._feedback, units, self._output_names())
         return matrices

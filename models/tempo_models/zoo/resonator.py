@@ -18,8 +18,7 @@ from tempo_models.base.compiled_model import CompiledModel
 from tempo_models.base.scaling import SCORES, Scaling
 from tempo_models.base.training_run import TrainingRun
 from tempo_models.cells.reservoir import CELLS
-from tempo_models.engine.cell import Cell
-from tempo_models.engine.scan import Weights
+from tempo_models.engine.cell import Cell, Weights
 from tempo_models.training.ridge import Ridge
 
 FASTEST = 2.0  # radians a step
