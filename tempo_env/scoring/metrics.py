@@ -15,10 +15,11 @@ from tempo_env.tasks.layout import Layout
 SETTLED = 4  # right answers in a row that count as having recovered from a switch
 
 # An episode's sums. Of its `actions`, `steps` had a label and `targets` a next reading to predict.
+# Of its `presentations`, `finals` had a label at any step.
 EPISODE = np.dtype(
     [(name, "f8") for name in ("error", "copy_error", "copy_right")]
     + [(name, "i8") for name in ("actions", "steps", "targets", "right", "finals", "finals_right")]
-    + [("switches", "i8"), ("recovery", "i8")]
+    + [(name, "i8") for name in ("presentations", "switches", "recovery")]
 )
 
 
@@ -28,7 +29,7 @@ _RATIOS = {
     "final_accuracy": ("finals_right", "finals"),
     "copy_mse": ("copy_error", "targets"),
     "copy_accuracy": ("copy_right", "steps"),
-    "steps_used": ("actions", "finals"),
+    "steps_used": ("actions", "presentations"),
     "recovery_steps": ("recovery", "switches"),
 }
 
@@ -51,7 +52,7 @@ def balanced_accuracy(confusion: np.ndarray) -> float:
     shown = confusion.sum(axis=1)
     occurs = shown > 0
     recalls = confusion.diagonal()[occurs] / shown[occurs]
-    return math.fsum(recalls.tolist()) / len(recalls)
+    return math.fsum(recalls.tolist()) / (len(recalls) or math.nan)
 
 
 def best_constant_answer(steps_by_label: np.ndarray) -> np.ndarray:
@@ -75,7 +76,7 @@ class Scores:
     Attributes:
         mse: Squared error of the predicted reading, pooled over all steps and sensors.
         step_accuracy: Share of right categories, over all steps at which an answer is due.
-        final_accuracy: The same on each presentation's last step.
+        final_accuracy: The same on each presentation's last such step.
         balanced_accuracy: The mean over labels of `final_accuracy` on that label. A constant answer
             gets 1 / K for K labels, however rare some of them are.
         copy_mse: The `mse` of repeating the last reading, on the same episodes.
@@ -115,28 +116,33 @@ class _Totals(NamedTuple):
 def _count_answers(
     layout: Layout, actions: Any, labels: Any, episode: int, totals: _Totals
 ) -> tuple[int, int]:
-    """Add up one presentation's answers. Returns its last label, and the steps until it settled."""
+    """Add up one presentation's answers, at the steps where one is due.
+
+    Returns its last label, and how many answers came before they settled on the right one.
+    """
     sums, last_label, answer = totals.episodes[episode], NO_LABEL, 0
-    run, recovery = 0, -1
+    answers, run, recovery = 0, 0, -1
     for seen in range(len(labels)):
         label = labels[seen]
         if label == NO_LABEL:
             continue
         last_label, answer = label, category_of(layout, actions[seen])
         is_right = answer == label
-        sums.steps += 1
+        answers += 1
         sums.right += is_right
         totals.steps_by_label[episode, label] += 1
         totals.by_step[seen, 0] += is_right
         totals.by_step[seen, 1] += 1
         run = run + 1 if is_right else 0
         if recovery < 0 and run == SETTLED:
-            recovery = seen + 1 - run
+            recovery = answers - run
+    sums.steps += answers
+    sums.presentations += len(labels) > 0
     if last_label != NO_LABEL:
         sums.finals += 1
         sums.finals_right += answer == last_label
         totals.confusion[last_label, answer] += 1
-    return last_label, len(labels) - run if recovery < 0 else recovery
+    return last_label, answers - run if recovery < 0 else recovery
 
 
 @kernel
@@ -184,9 +190,16 @@ class Tally:
     def add(self, batch: Batch, actions: np.ndarray) -> "Tally":
         """Score the (n, longest, ·) `actions` given in the episodes of `batch`.
 
+        Steps whose label is −1 count towards the errors of prediction, and towards nothing else.
+
+        Returns:
+            This tally.
+
         Raises:
+            ValueError: If the batch is not of this task, or the actions do not fit it.
             NotFiniteError: If an action within an episode is not finite.
         """
+        self._check_fits(batch)
         expected = (*batch.labels.shape, self._layout.output_size)
         if actions.shape[:2] != expected[:2] or actions.shape[2] < expected[2]:
             raise ValueError(f"actions must have shape {expected}, got {actions.shape}")
@@ -206,6 +219,17 @@ class Tally:
         self._steps_by_label.append(steps_by_label)
         return self
 
+    def _check_fits(self, batch: Batch) -> None:
+        """The kernel checks no index, so a batch of another task would corrupt memory."""
+        channels, labels = batch.signal.shape[2], batch.labels.max(initial=0) + 1
+        steps = batch.draws["length"].max(initial=0)
+        is_too_large = labels > self._layout.categories or steps > len(self._by_step)
+        if is_too_large or channels != self._layout.channels:
+            raise ValueError(
+                f"the batch is of another task: it has {channels} sensors, {labels} labels and "
+                f"presentations of up to {steps} steps"
+            )
+
     def scores(self) -> Scores:
         """The scores over all the episodes that were added."""
         episodes = np.concatenate(self._episodes)
@@ -214,9 +238,10 @@ class Tally:
         episodes["copy_right"] = np.concatenate(
             [counts @ answer for counts in self._steps_by_label]
         )
-        right, due = self._by_step[: np.flatnonzero(self._by_step[:, 1]).max() + 1].T
+        last_due = np.flatnonzero(self._by_step[:, 1]).max(initial=-1)
+        right, due = self._by_step[: last_due + 1].T
         # Where labels tie, the sum of `copy_right` is rounded, and this share is not.
-        floor = {"copy_accuracy": float(steps_by_label.max() / steps_by_label.sum())}
+        floor = {"copy_accuracy": float(steps_by_label.max() / (steps_by_label.sum() or math.nan))}
         return Scores(
             **pooled(episodes) | floor,
             balanced_accuracy=balanced_accuracy(self._confusion),
