@@ -47,7 +47,9 @@ class BoundAgent:
         batch_size = self.episodes_at_once if batch_size is None else batch_size
         multiple, steps = (1, STEPS_AT_ONCE) if batch_size is None else (batch_size, 0)
         stream, played = Stream(self.task, seed, split), 0
-        for batch in stream.chunks(episodes, check_int("batch_size", multiple), steps):
+        counts = stream.chunk_sizes(episodes, check_int("batch_size", multiple), steps)
+        # A batch size is only a limit, so that a very long episode need not pad a full batch.
+        for batch in (piece for count in counts for piece in stream.pieces(count)):
             actions = self._run(batch, check=played == 0)
             if actions is not None:
                 yield batch, actions
