@@ -45,9 +45,9 @@ class TempoVecEnv(VecEnv):
     def reset(self) -> np.ndarray:
         """Reset every env, with any seeds and options that were set. Returns the observations."""
         with self._lock:
-            options, everyone = self._options, np.ones(self.num_envs, bool)
+            options, all_envs = self._options, np.ones(self.num_envs, bool)
             if all(chosen == options[0] for chosen in options):
-                observations = self._reset_some(everyone, self._seeds, options[0])
+                observations = self._reset_some(all_envs, self._seeds, options[0])
             else:
                 self.envs.reset()
                 for mask, chosen in zip(np.eye(self.num_envs, dtype=bool), options, strict=True):

@@ -15,7 +15,7 @@ from tempo_env.util.locks import Lock
 
 
 class _Costs:
-    """−time − movement × (steps moved + changes of the angle and distance controls), a step."""
+    """A step's cost: −time − movement × (steps moved + changes of angle and distance commands)."""
 
     def __init__(self, env: AnyEnv, time: float, movement: float) -> None:
         self._time, self._movement = (

@@ -37,18 +37,18 @@ def roll_out(
     """
     envs = TempoVectorEnv(task, len(drawn), reward=None, split=split)
     observations, actions, targets = [envs.reset_along(seed, first)], [], list[np.ndarray]()
-    lengths, going = np.zeros(len(drawn), np.int64), np.ones(len(drawn), bool)
-    while going.any():
-        actions.append(np.where(going[:, None], act(observations[-1]), np.float32(0)))
+    lengths, playing = np.zeros(len(drawn), np.int64), np.ones(len(drawn), bool)
+    while playing.any():
+        actions.append(np.where(playing[:, None], act(observations[-1]), np.float32(0)))
         if not np.isfinite(actions[-1]).all():
             raise NotFiniteError(f"the agent's action at step {len(targets)} is not finite")
         seen, _, ended, _, info = envs.step(actions[-1])
-        observations.append(np.where(going[:, None], seen, observations[-1]))
+        observations.append(np.where(playing[:, None], seen, observations[-1]))
         targets.append(info["target"])
-        lengths, going = lengths + going, going & ~ended
-    stacked, went = np.stack(observations, axis=1), drawn.cut_off(lengths)
+        lengths, playing = lengths + playing, playing & ~ended
+    stacked, played = np.stack(observations, axis=1), drawn.cut_off(lengths)
     is_read = np.arange(1 + len(actions)) <= lengths[:, None]
-    went = replace(went, signal=stacked[..., task.layout.readings] * is_read[..., None])
+    played = replace(played, signal=stacked[..., task.layout.readings] * is_read[..., None])
     if drawn.scored is not None:
-        went = replace(went, scored=went.inside & ~np.isnan(np.stack(targets, axis=1)))
-    return went, np.stack(actions, axis=1), stacked[:, :-1]
+        played = replace(played, scored=played.inside & ~np.isnan(np.stack(targets, axis=1)))
+    return played, np.stack(actions, axis=1), stacked[:, :-1]

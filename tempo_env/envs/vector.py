@@ -66,8 +66,9 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
         super().__init__(task, automata, reward, render_mode, split, conditions)
         self._settings |= {"autoreset_mode": self._mode, "max_episode_steps": self._limit}
         self.tempo_arguments["max_episode_steps"] = self._limit
-        # Spare automata need room. And a control that another thread set to NaN after the kernel's
-        # check would send an automaton outside its shape's tables.
+        # Actions are copied if the last group's spare automata need rows of their own. They are
+        # also copied if they hold controls: were another thread to set one to NaN after the
+        # kernel's check, an automaton would read outside its shape's tables.
         self._copies_actions = self.num_envs < self._padded_count or bool(
             self.task.conditions.controls
         )

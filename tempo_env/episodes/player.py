@@ -20,13 +20,14 @@ from tempo_env.tasks.conditions import SENSOR_RANGE
 # Where a presentation lies: its episode, its number there, and the steps that it covers.
 _SPAN = np.dtype([(name, "i8") for name in ("episode", "presentation", "start", "length")])
 
-PER_PRESENTATION = DRAW.itemsize + _SPAN.itemsize + 24  # bytes, with what sorting takes
+BYTES_PER_PRESENTATION = DRAW.itemsize + _SPAN.itemsize + 24  # the last term is for sorting
 
-_FEW = 6  # presentations that are quicker one at a time than in a group
+_MOST_PLAYED_SINGLY = 6  # so few presentations are quicker one at a time than in a group
 
 
 @kernel
 def _draw(world: World, automata: Any, played: int, draws: Any, spans: Any, lengths: Any) -> None:
+    """Fill in the draws, spans and lengths of the episodes that follow the first `played`."""
     automaton, presentations = automata[0], draws.shape[1]
     for episode in range(len(draws)):
         automaton.episode = played + episode + 1
@@ -45,6 +46,7 @@ def _draw(world: World, automata: Any, played: int, draws: Any, spans: Any, leng
 
 @kernel
 def _label(draws: Any, labels: Any) -> None:
+    """Give each step its presentation's label, and the padding NO_LABEL."""
     for episode in range(len(draws)):
         rest = labels[episode]
         for draw in draws[episode]:
@@ -140,7 +142,7 @@ class Player:
         labels = np.empty((episodes, longest), np.int64)
         _label(draws, labels)
 
-        lanes = GROUP if len(spans) > _FEW else 1
+        lanes = GROUP if len(spans) > _MOST_PLAYED_SINGLY else 1
         places = np.arange(len(spans) + -len(spans) % lanes)  # the shortest fills the last group
         order = (-spans["length"]).argsort().take(places, mode="clip")
         signal = np.zeros((episodes * (longest + 1) + 1) * channels, np.float32)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tempo_env.dynamics.randomness import stream_key
 from tempo_env.dynamics.world import pinned_by
 from tempo_env.episodes.batch import Batch
-from tempo_env.episodes.player import PER_PRESENTATION, Player
+from tempo_env.episodes.player import BYTES_PER_PRESENTATION, Player
 from tempo_env.episodes.sources import EpisodeSource
 from tempo_env.registry import TaskLike, get_task, split_for
 from tempo_env.tasks.base import MAX_PADDING, BaseTask
@@ -74,7 +74,9 @@ class Stream:
         if self._usual_length < longest:  # the few long episodes may not be among these
             longest = int(self.lengths(episodes).max())
         per_step = 8 + 4 * self.task.layout.channels  # bytes: a label and the readings
-        size = episodes * (per_step * (longest + 1) + PER_PRESENTATION * conditions.presentations)
+        size = episodes * (
+            per_step * (longest + 1) + BYTES_PER_PRESENTATION * conditions.presentations
+        )
         request = f"episodes={episodes:,} of up to {longest:,} steps"
         check_memory(request, size, "ask for fewer or shorter episodes at a time")
         with self._lock:
@@ -82,7 +84,7 @@ class Stream:
 
     def lengths(self, episodes: int) -> NDArray[np.int64]:
         """The steps in each of the next `episodes` episodes, without taking them."""
-        size = episodes * PER_PRESENTATION * self.task.conditions.presentations
+        size = episodes * BYTES_PER_PRESENTATION * self.task.conditions.presentations
         check_memory(f"episodes={episodes:,}", size, "ask for fewer episodes at a time")
         with self._lock:
             return self._source.lengths(episodes)

@@ -30,7 +30,7 @@ def evaluate(
         env: An env id, an env or a `Task`.
         episodes: How many. The default is 1,000, or each recording once.
         seed: Which test episodes.
-        batch_size: How many episodes the agent sees side by side. The scores do not depend on it.
+        batch_size: The most episodes that the agent sees side by side. Scores do not depend on it.
         split: "validation" for choosing settings. The default is "test", unless the env was made
             with split="validation".
         **conditions: As in `gym.make`.
