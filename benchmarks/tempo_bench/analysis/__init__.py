@@ -1,9 +1,11 @@
 """Tools that show how a network does its job. They return numbers; `plots` draws those."""
 
 from tempo_bench.analysis import plots, stimuli
-from tempo_bench.analysis.activity import Unavailable, activity, laps_of, respond
+from tempo_bench.analysis.access import Unavailable
+from tempo_bench.analysis.activity import activity, respond
 from tempo_bench.analysis.correlograms import cross_correlogram
 from tempo_bench.analysis.dynamics import attractors, fixed_points, lyapunov
+from tempo_bench.analysis.episodes import laps_of
 from tempo_bench.analysis.lesions import Lesion, lesion, lesion_sweep
 from tempo_bench.analysis.pb import neighbourhood_preservation, pb_space
 from tempo_bench.analysis.phase import phase_space, switch_transients

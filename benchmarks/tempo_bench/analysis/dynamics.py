@@ -14,18 +14,24 @@ from tempo_env.util.checks import check_int
 
 Map = Callable[[np.ndarray, int], np.ndarray]
 
-NUDGE = 2e-3
-STILL = 2e-5  # a step this short is rounding
-SAME = 0.02  # states this close are one
-MARGIN = 1e-3  # of an eigenvalue's size round 1
-CHAOS = 0.01  # the least exponent that counts as positive
-FLOOR = 1e-6  # of one step's growth: a saturated unit forgets a nudge entirely
+NUDGE = 2e-3  # of a state, for a derivative
+ROUNDING = 2e-5  # a state that moves less than this stands still
+SAME_STATE = 0.02  # states this close count as one
+MARGINAL = 1e-3  # an eigenvalue this close to the unit circle counts as on it
+LEAST_CHAOS = 0.01  # the least exponent that counts as positive
+LEAST_GROWTH = 1e-6  # of a nudge in one step: a saturated unit forgets a nudge entirely
+DIVERGED = 1e12  # a state this large is not coming back
+SETTLING_STEPS, SOLVER_STEPS = 500, 40  # in the search for fixed points
 
 
 class FixedPoint(NamedTuple):
-    """`kind` is "stable", "unstable", "saddle" or "marginal". Eigenvalues come largest first.
+    """A state that a map leaves unchanged.
 
-    `time_constants` are −1 / ln|λ| in steps, and negative along directions that grow.
+    Attributes:
+        state: (size,).
+        kind: "stable", "unstable", "saddle" or "marginal".
+        eigenvalues: Those of the Jacobian there, largest first.
+        time_constants: −1 / ln|λ| for each, in steps. It is negative along a direction that grows.
     """
 
     state: np.ndarray
@@ -35,10 +41,15 @@ class FixedPoint(NamedTuple):
 
 
 class Attractor(NamedTuple):
-    """Where some of the `starts` (their indices) end up.
+    """Where some starts end up.
 
-    `kind` is "fixed point", "limit cycle", "chaotic" or, if it still drifts or has diverged,
-    "unsettled". A cycle that never repeats exactly has its strongest rhythm as its `period`.
+    Attributes:
+        kind: "fixed point", "limit cycle", "chaotic" or, if the state still drifts or has diverged,
+            "unsettled".
+        period: A cycle's steps, or its strongest rhythm if it never repeats exactly. Otherwise NaN.
+        exponent: The largest Lyapunov exponent, per step.
+        orbit: (steps, size) states on it.
+        starts: The indices of the starts that end up here.
     """
 
     kind: str
@@ -48,7 +59,7 @@ class Attractor(NamedTuple):
     starts: list[int]
 
 
-def _states(starts: ArrayLike) -> np.ndarray:
+def _checked_starts(starts: ArrayLike) -> np.ndarray:
     states = np.array(starts, np.float64)
     if states.ndim != 2 or not states.size or not np.isfinite(states).all():
         raise ValueError(f"starts must be finite, of shape (n, size), got shape {states.shape}")
@@ -63,113 +74,174 @@ def _jacobians(step: Map, states: np.ndarray) -> np.ndarray:
 
 
 def fixed_points(step: Map, starts: ArrayLike) -> list[FixedPoint]:
-    """The distinct solutions of f(x, 0) = x that Levenberg-Marquardt finds from these states.
+    """Search for the states at which f(x, 0) = x.
 
-    It also starts from where they are 500 steps later. Others may exist.
+    Args:
+        step: The map f, as from `driven` or `closed_loop`.
+        starts: (n, size) states. The search also starts from where they are 500 steps later.
+
+    Returns:
+        The distinct points that it finds. Others may exist.
+
+    Raises:
+        ValueError: If the starts are not finite, or have the wrong shape.
     """
-    states = later = _states(starts)
+    states = later = _checked_starts(starts)
     with np.errstate(all="ignore"):
-        for _ in range(500):
+        for _ in range(SETTLING_STEPS):
             later = step(later, 0)
-    states = np.vstack([states, later[(abs(later) < 1e6).all(axis=1)]])
-    gaps, damping = step(states, 0) - states, np.full(len(states), 1e-2)
-    identity, remaining = np.eye(states.shape[1]), np.full(len(states), np.inf)
-    for _ in range(40):
-        settled = (abs(gaps).max(axis=1) < STILL) & (remaining < SAME / 10)
-        if not len(going := np.flatnonzero(~settled & (damping < 1e3))):
-            break
-        slopes = _jacobians(step, states[going]) - identity
-        normal = slopes.mT @ slopes + damping[going, None, None] * identity
-        moves = np.linalg.solve(normal, -slopes.mT @ gaps[going, :, None])[..., 0]
-        tried, remaining[going] = states[going] + moves, abs(moves).max(axis=1)
-        new_gaps = step(tried, 0) - tried
-        better = (new_gaps**2).sum(axis=1) < (gaps[going] ** 2).sum(axis=1)
-        states[going[better]], gaps[going[better]] = tried[better], new_gaps[better]
-        damping[going] = np.maximum(damping[going] * np.where(better, 0.1, 10), 1e-9)
+    is_bounded = (abs(later) < 1e6).all(axis=1)
     found: list[FixedPoint] = []
-    for state in states[(abs(gaps).max(axis=1) < STILL) & (remaining < SAME / 10)]:
-        if all(abs(state - point.state).max() > SAME for point in found):
+    for state in _solve(step, np.vstack([states, later[is_bounded]])):
+        if all(abs(state - point.state).max() > SAME_STATE for point in found):
             found.append(_classified(state, _jacobians(step, state[None])[0]))
     return found
+
+
+def _solve(step: Map, states: np.ndarray) -> np.ndarray:
+    """Move each state by Levenberg-Marquardt towards f(x) − x = 0, and return those that arrive."""
+    residuals, identity = step(states, 0) - states, np.eye(states.shape[1])
+    damping, last_move = np.full(len(states), 1e-2), np.full(len(states), np.inf)
+
+    def has_arrived() -> np.ndarray:
+        return (abs(residuals).max(axis=1) < ROUNDING) & (last_move < SAME_STATE / 10)
+
+    for _ in range(SOLVER_STEPS):
+        active = np.flatnonzero(~has_arrived() & (damping < 1e3))
+        if not len(active):
+            break
+        slopes = _jacobians(step, states[active]) - identity
+        normal = slopes.mT @ slopes + damping[active, None, None] * identity
+        moves = np.linalg.solve(normal, -slopes.mT @ residuals[active, :, None])[..., 0]
+        last_move[active] = abs(moves).max(axis=1)
+        tried = states[active] + moves
+        new_residuals = step(tried, 0) - tried
+        better = (new_residuals**2).sum(axis=1) < (residuals[active] ** 2).sum(axis=1)
+        states[active[better]], residuals[active[better]] = tried[better], new_residuals[better]
+        damping[active] = np.maximum(damping[active] * np.where(better, 0.1, 10), 1e-9)
+    return states[has_arrived()]
 
 
 def _classified(state: np.ndarray, jacobian: np.ndarray) -> FixedPoint:
     eigenvalues = np.linalg.eigvals(jacobian)
     eigenvalues = eigenvalues[np.argsort(-abs(eigenvalues))]
     sizes, kind = abs(eigenvalues), "marginal"
-    if sizes[0] < 1 - MARGIN:
+    if sizes[0] < 1 - MARGINAL:
         kind = "stable"
-    elif sizes[0] > 1 + MARGIN:
-        kind = "saddle" if sizes[-1] < 1 - MARGIN else "unstable"
+    elif sizes[0] > 1 + MARGINAL:
+        kind = "saddle" if sizes[-1] < 1 - MARGINAL else "unstable"
     with np.errstate(divide="ignore"):
         return FixedPoint(state, kind, eigenvalues, -1 / np.log(sizes))
 
 
 def _follow(step: Map, starts: ArrayLike, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """After `steps` to settle, `steps` more: their (n, steps, size) states, and the exponents."""
-    states, steps = _states(starts), check_int("steps", steps, 16)
-    first = np.random.default_rng(0).normal(size=states.shape)
-    directions = first = first / np.linalg.norm(first, axis=1, keepdims=True)
-    orbits, growth = np.empty((len(states), steps, states.shape[1])), np.zeros(len(states))
+    states, steps = _checked_starts(starts), check_int("steps", steps, 16)
+    random = np.random.default_rng(0).normal(size=states.shape)
+    directions = first_directions = random / np.linalg.norm(random, axis=1, keepdims=True)
+    orbits, log_growth = np.empty((len(states), steps, states.shape[1])), np.zeros(len(states))
     with np.errstate(all="ignore"):
         for t in range(2 * steps):
+            # float32 would round a nudge of the usual size away from a large state.
             nudge = NUDGE * np.maximum(1, abs(states).max(axis=1, keepdims=True) / 16)
-            both = [states, states + nudge * directions, states - nudge * directions]
-            states, ahead, behind = np.split(np.float64(1) * step(np.vstack(both), t), 3)
+            stacked = np.vstack([states, states + nudge * directions, states - nudge * directions])
+            states, ahead, behind = np.split(np.asarray(step(stacked, t), np.float64), 3)
             directions = (ahead - behind) / (2 * nudge)
-            lengths = np.linalg.norm(directions, axis=1, keepdims=True)
-            directions = np.where(lengths > FLOOR, directions / lengths, first)
+            growth = np.linalg.norm(directions, axis=1, keepdims=True)
+            directions = np.where(growth > LEAST_GROWTH, directions / growth, first_directions)
             if t >= steps:
                 orbits[:, t - steps] = states
-                growth += np.log(np.maximum(lengths[:, 0], FLOOR))
-    return orbits, growth / steps
+                log_growth += np.log(np.maximum(growth[:, 0], LEAST_GROWTH))
+    return orbits, log_growth / steps
 
 
 def lyapunov(step: Map, starts: ArrayLike, steps: int = 1000) -> np.ndarray:
-    """The largest exponent from each start, per step: the mean log growth of a small nudge."""
+    """Measure the largest Lyapunov exponent: the mean log growth of a small nudge, per step.
+
+    Args:
+        step: The map f, as from `driven` or `closed_loop`.
+        starts: (n, size) states.
+        steps: How many to settle for, and then how many to measure over. At least 16.
+
+    Returns:
+        (n,) exponents. A positive one means chaos.
+
+    Raises:
+        ValueError: If the starts are not finite or have the wrong shape, or `steps` is too few.
+    """
     return _follow(step, starts, steps)[1]
 
 
 def attractors(step: Map, starts: ArrayLike, steps: int = 1000) -> list[Attractor]:
     """Name where each start ends up, and group the starts that end up in one place.
 
-    It finds periods up to a third of `steps`. Drive the map with a constant or periodic input.
+    Args:
+        step: The map f, as from `closed_loop`, or from `driven` with a constant or periodic input.
+        starts: (n, size) states.
+        steps: How many to settle for, and then how many to watch. At least 16. Periods up to a
+            third of it are found.
+
+    Returns:
+        The distinct attractors.
+
+    Raises:
+        ValueError: If the starts are not finite or have the wrong shape, or `steps` is too few.
     """
+    orbits, exponents = _follow(step, starts, steps)
     found: list[Attractor] = []
-    for i, (orbit, exponent) in enumerate(zip(*_follow(step, starts, steps), strict=True)):
-        new = Attractor(*_named(orbit, exponent), float(exponent), orbit, [i])
-        if known := [old for old in found if _alike(old, new)]:
-            known[0].starts.append(i)
+    for start, (orbit, exponent) in enumerate(zip(orbits, exponents, strict=True)):
+        kind, period = _kind_and_period(orbit, exponent)
+        new = Attractor(kind, period, float(exponent), orbit, [start])
+        if known := [old for old in found if _is_same(old, new)]:
+            known[0].starts.append(start)
         else:
             found.append(new)
     return found
 
 
-def _named(orbit: np.ndarray, exponent: float) -> tuple[str, float]:
-    if not (abs(orbit) < 1e12).all():
+def _kind_and_period(orbit: np.ndarray, exponent: float) -> tuple[str, float]:
+    if not (abs(orbit) < DIVERGED).all():
         return "unsettled", np.nan
-    early, late = (np.ptp(half, axis=0).max() for half in np.array_split(orbit, 2))
-    if late < 10 * STILL:
+    early_extent, late_extent = (np.ptp(half, axis=0).max() for half in np.array_split(orbit, 2))
+    if late_extent < 10 * ROUNDING:
         return "fixed point", np.nan
-    if late > 0.9 * early:
-        tolerance, last = 1e-3 * late + STILL, orbit[-(len(orbit) // 3) :]
-        for period in 1 + np.flatnonzero(abs(last[-2::-1] - last[-1]).max(axis=1) < tolerance):
-            if abs(orbit[period:] - orbit[:-period])[-len(last) :].max() < tolerance:
-                drift = abs(orbit[-1] - orbit[(len(orbit) - 1) % period]).max()
-                if period > 1 and drift < 0.1 * late and exponent < CHAOS:
-                    return "limit cycle", float(period)
-    if exponent > CHAOS:
+    if exponent > LEAST_CHAOS:
         return "chaotic", np.nan
-    widest = orbit[:, orbit.var(axis=0).argmax()]
-    padded = 64 * len(orbit)
-    power = abs(np.fft.rfft((widest - widest.mean()) * np.hanning(len(orbit)), padded))
-    rhythm = padded / max(1, int(power.argmax()))
-    steady = rhythm <= len(orbit) / 3 and 0.9 * early < late < early / 0.9
-    return ("limit cycle", rhythm) if steady else ("unsettled", np.nan)
+    is_shrinking, is_growing = late_extent <= 0.9 * early_extent, early_extent <= 0.9 * late_extent
+    if is_shrinking:
+        return "unsettled", np.nan
+    if period := _exact_period(orbit, late_extent):
+        return "limit cycle", float(period)
+    rhythm = _strongest_rhythm(orbit)
+    if is_growing or rhythm > len(orbit) / 3:
+        return "unsettled", np.nan
+    return "limit cycle", rhythm
 
 
-def _alike(old: Attractor, new: Attractor) -> bool:
+def _exact_period(orbit: np.ndarray, extent: float) -> int | None:
+    """The fewest steps, above one, after which the orbit's last third repeats without drifting."""
+    tolerance, tail = 1e-3 * extent + ROUNDING, orbit[-(len(orbit) // 3) :]
+    distances_to_end = abs(tail[-2::-1] - tail[-1]).max(axis=1)
+    for period in 1 + np.flatnonzero(distances_to_end < tolerance):
+        repeats = abs(orbit[period:] - orbit[:-period])[-len(tail) :].max() < tolerance
+        drift = abs(orbit[-1] - orbit[(len(orbit) - 1) % period]).max()
+        if period > 1 and repeats and drift < 0.1 * extent:
+            return int(period)
+    return None
+
+
+def _strongest_rhythm(orbit: np.ndarray) -> float:
+    """The period, in steps, of the highest peak in the spectrum of the unit that varies most."""
+    unit = orbit[:, orbit.var(axis=0).argmax()]
+    padded_length = 64 * len(orbit)  # for a fine grid of frequencies
+    spectrum = abs(np.fft.rfft((unit - unit.mean()) * np.hanning(len(orbit)), padded_length))
+    return padded_length / max(1, int(spectrum.argmax()))
+
+
+def _is_same(old: Attractor, new: Attractor) -> bool:
     if old.kind != new.kind or old.kind == "unsettled":
         return old.kind == new.kind
+    # An orbit that never repeats exactly has gaps between its states.
+    slack = 0 if old.period % 1 == 0 else 0.1 * np.ptp(old.orbit, axis=0).max()
     nearest = abs(old.orbit - new.orbit[-1]).max(axis=1).min()
-    return bool(nearest < SAME + 0.1 * np.ptp(old.orbit, axis=0).max() * (old.period % 1 != 0))
+    return bool(nearest < SAME_STATE + slack)

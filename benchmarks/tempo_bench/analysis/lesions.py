@@ -8,14 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tempo_bench.analysis.activity import Unavailable, bind, episode_count, exposed
+from tempo_bench.analysis.access import Unavailable, as_fitted_model
+from tempo_bench.analysis.episodes import bind_agent, episode_count, scored_split
 from tempo_bench.evaluation.evaluate import evaluate
 from tempo_env.registry import TaskLike
 from tempo_env.scoring.metrics import NotFiniteError
+from tempo_models.base.abilities import Matrix
 from tempo_models.base.model import Model
 
-MOST_SINGLES = 24
+MOST_SINGLE_WEIGHTS = 24
 SCORES = ["mse", "step_accuracy", "final_accuracy"]
+UNIT = re.compile(r"h\d+")
+ONE_OF_SEVERAL_SENSORS = re.compile(r"reading \d+")
 
 
 class Lesion(NamedTuple):
@@ -23,6 +27,12 @@ class Lesion(NamedTuple):
 
     `Lesion("recurrent", "h1", "h2")` is the weight from h2 to h1, `Lesion("input")` a whole matrix,
     and `Lesion(source="h3")` all that leave h3, which is the same as holding that unit at 0.
+    `Lesion(source="reading 2")` cuts the second of several sensors off from the hidden units.
+
+    Attributes:
+        matrix: The name of a matrix.
+        target: The name of a row.
+        source: The name of a column.
     """
 
     matrix: str | None = None
@@ -31,44 +41,76 @@ class Lesion(NamedTuple):
 
     def __str__(self) -> str:
         if self.matrix is None and self.target is None:
-            return f"unit {self.source}"
+            is_sensor = ONE_OF_SEVERAL_SENSORS.fullmatch(str(self.source))
+            return str(self.source) if is_sensor else f"unit {self.source}"
         ends = f" {self.source or 'all'} → {self.target or 'all'}"
         return f"{self.matrix or 'all'}{ends if self.source or self.target else ''}"
 
 
 def lesion(model: Model, *lesions: Lesion) -> Model:
-    """A copy of the model in which these weights are 0."""
-    damaged = copy.deepcopy(exposed(model))
-    if getattr(model, "device", "cpu") != "cpu":
-        raise Unavailable("lesions need a model on the CPU; save it and load it again")
+    """Set weights to 0 in a copy of a model.
+
+    Args:
+        model: A fitted model with weights. It is left as it is.
+        *lesions: The weights.
+
+    Returns:
+        The damaged copy.
+
+    Raises:
+        ValueError: If the model is not fitted, or a lesion matches no weight.
+        Unavailable: If `weights()` gives copies, as it does on a GPU.
+    """
+    damaged = copy.deepcopy(as_fitted_model(model))
+    matrices = damaged.weights()
+    removed = []
     for cut in lesions:
-        hits = 0
-        for name, (values, rows, columns) in damaged.weights().items():
-            if cut.matrix in (None, name):
-                into = [cut.target in (None, row) for row in rows]
-                chosen = np.outer(into, [cut.source in (None, column) for column in columns])
-                values[chosen], hits = 0, hits + chosen.sum()
-        if not hits:
+        masks = {
+            name: _matching(cut, matrix)
+            for name, matrix in matrices.items()
+            if cut.matrix in (None, name)
+        }
+        if not any(mask.any() for mask in masks.values()):
             raise ValueError(f"no weight matches {cut!r}; see the names in model.weights()")
+        removed += masks.items()
+    for name, mask in removed:
+        matrices[name].values[mask] = 0
+
+    afterwards = damaged.weights()
+    for name, mask in removed:
+        if afterwards[name].values[mask].any():
+            raise Unavailable(
+                f"{name} cannot be changed in place; lesions need dense weights of a type that "
+                "NumPy has, on the CPU, where a model is after it is saved and loaded again"
+            )
     return damaged
 
 
-def usual_lesions(model: Model) -> list[Lesion]:
-    """Each matrix, each hidden unit that the matrices name, and the 24 largest single weights."""
-    matrices = exposed(model).weights()
+def _matching(cut: Lesion, matrix: Matrix) -> np.ndarray:
+    """Which of a matrix's weights have the lesion's target and source."""
+    rows = [cut.target in (None, name) for name in matrix.rows]
+    columns = [cut.source in (None, name) for name in matrix.columns]
+    return np.outer(rows, columns)
+
+
+def _usual_lesions(model: Model) -> list[Lesion]:
+    """Each matrix, each unit and sensor that the matrices name, and the largest single weights."""
+    matrices = model.weights()
     if not matrices:
         raise Unavailable(f"{model.name} has no weights")
-    columns = dict.fromkeys(name for matrix in matrices.values() for name in matrix.columns)
-    singles = [
-        (abs(values[row, column]), Lesion(name, rows[row], sources[column]))
-        for name, (values, rows, sources) in matrices.items()
-        for place in np.argsort(-abs(values), axis=None)[:MOST_SINGLES]
-        for row, column in [divmod(place, values.shape[1])]
-    ]
+    sources = dict.fromkeys(name for matrix in matrices.values() for name in matrix.columns)
+    sizes_and_weights = []
+    for name, (values, rows, columns) in matrices.items():
+        for place in np.argsort(-abs(values), axis=None)[:MOST_SINGLE_WEIGHTS]:
+            row, column = divmod(place, values.shape[1])
+            weight = Lesion(name, rows[row], columns[column])
+            sizes_and_weights.append((abs(values[row, column]), weight))
+    largest = sorted(sizes_and_weights, key=lambda pair: -pair[0])[:MOST_SINGLE_WEIGHTS]
     return [
         *map(Lesion, matrices),
-        *(Lesion(source=name) for name in columns if re.fullmatch(r"h\d+", name)),
-        *(cut for _, cut in sorted(singles, key=lambda pair: -pair[0])[:MOST_SINGLES]),
+        *(Lesion(source=name) for name in sources if ONE_OF_SEVERAL_SENSORS.fullmatch(name)),
+        *(Lesion(source=name) for name in sources if UNIT.fullmatch(name)),
+        *(weight for _, weight in largest),
     ]
 
 
@@ -80,20 +122,39 @@ def lesion_sweep(
     seed: int = 0,
     **conditions: Any,
 ) -> pd.DataFrame:
-    """Score each lesion on the same test episodes, the most harmful to the category first.
+    """Score each lesion on the same test episodes.
 
-    `mse_rise` and `accuracy_drop` (in step accuracy) are against the intact model, and
-    `prediction_rank` and `category_rank` order them. A lesion that makes it diverge has NaN.
+    Args:
+        model: A fitted model with weights.
+        env: An env id, an env or a `Task`. If it was made for a split, that split is used.
+        lesions: By default each matrix, each hidden unit and each of several sensors that the
+            matrices name, and the 24 largest single weights.
+        episodes: How many. No recording is taken twice.
+        seed: Which episodes.
+        **conditions: As in `gym.make`.
+
+    Returns:
+        A row for each `lesion`, the most harmful to the category first, with its `mse`,
+        `step_accuracy` and `final_accuracy`. `mse_rise` and `accuracy_drop` (in step accuracy) are
+        against the intact model, and `prediction_rank` and `category_rank` order them. A lesion
+        that makes the model diverge has NaN scores.
+
+    Raises:
+        ValueError: If the model does not suit the task, or a lesion matches no weight.
+        Unavailable: If the model has no weights, or they cannot be changed.
     """
-    model, task = bind(model, env, conditions)
-    episodes, rows = episode_count(task, "test", episodes), []
-    intact = evaluate(model, task, episodes, seed)
-    for cut in usual_lesions(model) if lesions is None else lesions:
+    model, task = bind_agent(model, env, conditions)
+    split = scored_split(env)
+    episodes = episode_count(task, split, episodes)
+    intact = evaluate(model, task, episodes, seed, split=split)
+    rows = []
+    for cut in _usual_lesions(model) if lesions is None else lesions:
         try:
-            scores = evaluate(lesion(model, cut), task, episodes, seed)
+            scores = evaluate(lesion(model, cut), task, episodes, seed, split=split)
         except NotFiniteError:
-            scores = None
-        rows.append([str(cut), *(getattr(scores, name, np.nan) for name in SCORES)])
+            rows.append([str(cut), *[np.nan] * len(SCORES)])
+        else:
+            rows.append([str(cut), *(getattr(scores, name) for name in SCORES)])
     table = pd.DataFrame(rows, columns=["lesion", *SCORES])
     table["mse_rise"] = table["mse"] - intact.mse
     table["accuracy_drop"] = intact.step_accuracy - table["step_accuracy"]

@@ -1,47 +1,117 @@
-"""Draw what the tools return. Each function takes a matplotlib axis first."""
+"""Draw what the tools return. Each function draws on the matplotlib axes that it is given first.
 
-from collections.abc import Iterable
+Where there are several sensors, each keeps one colour, and `sensor_key` says which.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import ListedColormap, Normalize
 
 from tempo_bench.analysis.activity import Signals
 from tempo_bench.analysis.correlograms import Correlogram
-from tempo_bench.analysis.dynamics import Attractor, FixedPoint
+from tempo_bench.analysis.dynamics import DIVERGED, Attractor, FixedPoint
 from tempo_bench.analysis.pb import PBSpace
 from tempo_bench.analysis.phase import PhaseSpace, Transients
 from tempo_bench.analysis.phase import phase_space as project
 from tempo_bench.util.drawing import colour, plain
-from tempo_models.base.model import Matrix
+from tempo_models.base.abilities import Matrix
 
 MOST_TICKS = 16
+MOST_SENSOR_TICKS = 8
+MOST_NAMED_ATTRACTORS = 4
+SENSOR_SIGNAL = re.compile(r"(?P<kind>input|prediction) (?P<sensor>\d+)")
 
 
-def correlogram(axes: Axes, found: Correlogram, x: str = "x", y: str = "y") -> None:
-    axes.fill_between(found.lags, -found.band, found.band, color="0.85", linewidth=0)
+def _sensor_colours(channels: int) -> np.ndarray:
+    return colormaps["viridis"](np.linspace(0, 0.9, channels))  # its pale end is hard to see
+
+
+def sensor_key(axes: Axes | Sequence[Axes], angles: Sequence[float]) -> None:
+    """Add a bar that gives each sensor's colour, number and angle.
+
+    Args:
+        axes: The panel or panels to put it beside.
+        angles: As in the condition `sensors`.
+    """
+    beside, count = [axes] if isinstance(axes, Axes) else list(axes), len(angles)
+    colours = ScalarMappable(Normalize(-0.5, count - 0.5), ListedColormap(_sensor_colours(count)))
+    bar = beside[0].figure.colorbar(colours, ax=beside, label="sensor", fraction=0.03, pad=0.01)
+    ticks = range(0, count, math.ceil(count / MOST_SENSOR_TICKS))
+    bar.set_ticks(ticks, labels=[f"{i + 1}: {angles[i]:.3g}°" for i in ticks])
+
+
+def correlogram(
+    axes: Axes, found: Correlogram | Sequence[Correlogram], x: str = "x", y: str = "y"
+) -> None:
+    """Draw a correlogram over its band.
+
+    Args:
+        axes: Where to draw.
+        found: From `cross_correlogram`; or one for each sensor, over the widest of their bands.
+        x, y: The signals' names, for the title.
+    """
+    curves = [found] if isinstance(found, Correlogram) else list(found)
+    inks: Any = [colour(0)] if len(curves) == 1 else _sensor_colours(len(curves))
+    band = np.max([curve.band for curve in curves], axis=0)
+    axes.fill_between(curves[0].lags, -band, band, color="0.85", linewidth=0)
     axes.axhline(0, color="0.5", linewidth=0.6)
-    axes.plot(found.lags, found.values, color=colour(0))
-    axes.set(
-        ylim=(-1.05, 1.05), xlabel="lag k", title=f"{plain(x, 22)} (t), {plain(y, 22)} (t + k)"
-    )
+    for curve, ink in zip(curves, inks, strict=True):
+        axes.plot(curve.lags, curve.values, color=ink)
+    title = f"{plain(x, 22)} (t), {plain(y, 22)} (t + k)"
+    axes.set(ylim=(-1.05, 1.05), xlabel="lag k", title=title)
 
 
 def signals(axes: Axes, found: Signals, names: Iterable[str] | None = None) -> None:
-    """Signals from `respond` over time. Each keeps its colour whichever are chosen."""
+    """Draw signals over time. Each keeps its colour whichever are chosen.
+
+    A single input is black. Each of several inputs is dotted, in the colour of its prediction.
+
+    Args:
+        axes: Where to draw.
+        found: From `respond`. The input comes first.
+        names: Which to draw. The default is all.
+
+    Raises:
+        KeyError: If there is no signal of some name.
+    """
+    of_sensors = {name: match for name in found if (match := SENSOR_SIGNAL.fullmatch(name))}
+    others = [name for name in found if name not in of_sensors]
+    styles: dict[str, dict[str, Any]] = {}
+    if of_sensors:
+        inks = _sensor_colours(max(int(match["sensor"]) for match in of_sensors.values()))
+        for name, match in of_sensors.items():
+            line = ":" if match["kind"] == "input" else "-"
+            styles[name] = {"color": inks[int(match["sensor"]) - 1], "linestyle": line}
+    else:
+        styles[others.pop(0)] = {"color": "black"}
+    styles |= {name: {"color": colour(i)} for i, name in enumerate(others)}
     for name in found if names is None else names:
-        place = list(found).index(name)  # the input is first
-        axes.plot(found[name], label=plain(name), color=colour(place - 1) if place else "black")
+        axes.plot(found[name], label=plain(name), **styles[name])
     axes.set_xlabel("step")
 
 
 def phase_space(
     axes: Any, space: PhaseSpace, points: np.ndarray | None = None, **style: Any
 ) -> None:
-    """Draw one (time, dimensions) path, by default the space's own. Three need a 3-D axis."""
-    axes.plot(*(space.points if points is None else points).reshape(-1, len(space.axes)).T, **style)
+    """Draw one path of states.
+
+    Args:
+        axes: Where to draw. Three dimensions need 3-D axes.
+        space: From `analysis.phase_space`.
+        points: A (time, dimensions) path in that space. The default is the space's own points.
+        **style: As in matplotlib's `plot`.
+    """
+    path = space.points if points is None else points
+    axes.plot(*path.reshape(-1, len(space.axes)).T, **style)
     for letter, name, share in zip("xyz", space.axes, space.explained, strict=False):
         axes.set(**{f"{letter}label": f"{name} ({share:.0%})" if name.startswith("PC") else name})
         axes.locator_params(letter, nbins=4)
@@ -50,8 +120,20 @@ def phase_space(
 
 
 def transients(axes: Any, found: Transients, after: str) -> None:
-    """The paths into one label's attractor. A dot marks each switch."""
+    """Draw the paths into one label's attractor. A dot marks each switch.
+
+    Args:
+        axes: Where to draw. Three dimensions need 3-D axes.
+        found: From `switch_transients`.
+        after: The label that is switched to.
+
+    Raises:
+        ValueError: If no path leads to that label.
+    """
     befores = [before for before, label in found.paths if label == after]
+    if not befores:
+        labels = list(dict.fromkeys(label for _, label in found.paths))
+        raise ValueError(f"after must be one of {labels}, got {after!r}")
     for i, before in enumerate(befores):
         style = {"color": colour(i), "marker": "o", "markevery": [0], "linewidth": 0.9}
         path, order = found.paths[before, after], 3 if before == after else 2
@@ -60,32 +142,46 @@ def transients(axes: Any, found: Transients, after: str) -> None:
 
 
 def hinton(axes: Axes, matrix: Matrix) -> None:
-    """A square's area is its weight's size. Black is negative, and grey positive."""
+    """Draw each weight as a square whose area is its size. Black is negative, and grey positive.
+
+    Args:
+        axes: Where to draw.
+        matrix: One of `model.weights()`.
+    """
     values = np.real(matrix.values).astype(np.float64)
     largest = abs(values).max()
     rows, columns = np.indices(values.shape).reshape(2, -1)
-    sides = 0.46 * np.sqrt(abs(values.ravel()) / (largest or 1))
-    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * sides[:, None, None]
+    half_sides = 0.46 * np.sqrt(abs(values.ravel()) / (largest or 1))
+    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * half_sides[:, None, None]
     squares = np.column_stack([columns, rows])[:, None] + corners
     inks = np.where(values.ravel()[:, None] < 0, [0, 0, 0], [0.66, 0.66, 0.66])
     axes.add_collection(PolyCollection(list(squares), facecolors=inks, linewidths=0))
-    for ticks, names, turn in (
-        (axes.set_xticks, matrix.columns, 90),
-        (axes.set_yticks, matrix.rows, 0),
-    ):
-        places = range(0, len(names), -(-len(names) // MOST_TICKS))
-        ticks(
-            places, [plain(names[i], 22) for i in places], rotation=turn * (len(names) > 4), size=7
-        )
+
     height, width = values.shape
-    axes.set(
-        xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), xlabel=f"largest |w| {largest:.3g}"
-    )
-    axes.set_aspect("equal")
+    is_crowded = width > 4 or (width > 1 and max(map(len, matrix.columns)) > 4 and height > width)
+    axes.set_xticks(*_some_ticks(matrix.columns), rotation=90 if is_crowded else 0, size=7)
+    axes.set_yticks(*_some_ticks(matrix.rows), size=7)
+    axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), aspect="equal")
+    axes.set_xlabel(f"largest |w| {largest:.3g}")
+
+
+def _some_ticks(names: list[str]) -> tuple[range, list[str]]:
+    places = range(0, len(names), math.ceil(len(names) / MOST_TICKS))
+    return places, [plain(names[i], 22) for i in places]
 
 
 def lesions(axes: Axes, table: pd.DataFrame, harm: str = "accuracy_drop", most: int = 15) -> None:
-    """The lesions that do most `harm`: "accuracy_drop" or "mse_rise"."""
+    """Draw a bar for each of the most harmful lesions.
+
+    Args:
+        axes: Where to draw.
+        table: From `lesion_sweep`.
+        harm: "accuracy_drop" or "mse_rise".
+        most: How many bars.
+
+    Raises:
+        KeyError: If the table has no column `harm`.
+    """
     worst = table.dropna(subset=harm).nlargest(most, harm)[::-1]
     axes.barh(range(len(worst)), worst[harm], color=colour(0))
     axes.set_yticks(range(len(worst)), [plain(name, 40) for name in worst["lesion"]])
@@ -93,29 +189,46 @@ def lesions(axes: Axes, table: pd.DataFrame, harm: str = "accuracy_drop", most: 
 
 
 def eigenvalues(axes: Axes, points: Iterable[FixedPoint]) -> None:
-    """Each fixed point's eigenvalues. Those outside the unit circle make it unstable."""
-    turn = np.exp(2j * np.pi * np.linspace(0, 1, 200))
-    axes.plot(turn.real, turn.imag, color="0.7", linewidth=0.8)
+    """Draw each fixed point's eigenvalues in one colour. Any outside the circle make it unstable.
+
+    Args:
+        axes: Where to draw.
+        points: From `fixed_points`.
+    """
+    circle = np.exp(2j * np.pi * np.linspace(0, 1, 200))
+    axes.plot(circle.real, circle.imag, color="0.7", linewidth=0.8)
     for i, point in enumerate(points):
         axes.plot(point.eigenvalues.real, point.eigenvalues.imag, ".", color=colour(i), ms=4)
     axes.set(xlabel="real", ylabel="imaginary", aspect="equal")
 
 
 def attractors(axes: Axes, found: list[Attractor]) -> None:
-    """The orbits in two dimensions, with their names."""
-    bounded = [one for one in found if (abs(one.orbit) < 1e12).all()]
-    if bounded:
-        space = project(np.stack([one.orbit for one in bounded]), 2)
-        for i, (one, points) in enumerate(zip(bounded, space.points, strict=True)):
-            name = one.kind + ("" if np.isnan(one.period) else f", period {one.period:.4g}")
-            size = 7 if one.kind == "fixed point" else 3
-            phase_space(
-                axes, space, points, ls="", marker="o", ms=size, color=colour(i), label=name
-            )
-        axes.legend(handles=axes.get_lines()[:4], loc="upper center", bbox_to_anchor=(0.5, -0.22))
+    """Draw the orbits that have not diverged in two dimensions, and name the first four.
+
+    Args:
+        axes: Where to draw.
+        found: From `analysis.attractors`.
+    """
+    bounded = [attractor for attractor in found if (abs(attractor.orbit) < DIVERGED).all()]
+    if not bounded:
+        return
+    space = project(np.stack([attractor.orbit for attractor in bounded]), 2)
+    for i, (attractor, points) in enumerate(zip(bounded, space.points, strict=True)):
+        period = "" if np.isnan(attractor.period) else f", period {attractor.period:.4g}"
+        size = 7 if attractor.kind == "fixed point" else 3
+        style = {"linestyle": "", "marker": "o", "markersize": size, "color": colour(i)}
+        phase_space(axes, space, points, label=attractor.kind + period, **style)
+    named = axes.get_lines()[:MOST_NAMED_ATTRACTORS]
+    axes.legend(handles=named, loc="upper center", bbox_to_anchor=(0.5, -0.22))
 
 
 def probes(axes: Axes, table: pd.DataFrame) -> None:
+    """Draw two bars for each variable that varies. A negative R² is drawn as 0.
+
+    Args:
+        axes: Where to draw. Its figure gets the legend.
+        table: From `probe`.
+    """
     table = table.dropna()
     for shift, column in ((-0.2, "from_state"), (0.2, "from_reading")):
         places, name = np.arange(len(table)) + shift, column.replace("_", " the ")
@@ -126,23 +239,39 @@ def probes(axes: Axes, table: pd.DataFrame) -> None:
 
 
 def pb_space(axes: Axes, found: PBSpace) -> None:
-    """Learnt PBs as stars, inference paths, and the points between as crosses."""
+    """Draw the learnt PBs as stars, the inference paths, and the PBs between as crosses.
+
+    Args:
+        axes: Where to draw.
+        found: From `analysis.pb_space`.
+    """
     parts = [found.learnt, found.between, *(path for _, path in found.paths)]
     space = project(np.concatenate(parts), 2)
     space = space._replace(axes=[name.replace("h", "pb") for name in space.axes])
-    learnt, between, *paths = np.split(space.points, np.cumsum([len(p) for p in parts])[:-1])
+    ends = np.cumsum([len(part) for part in parts])
+    learnt, between, *paths = np.split(space.points, ends[:-1])
+    style = {"alpha": 0.5, "linewidth": 0.8, "marker": ".", "markevery": [-1]}
     for (label, _), path in zip(found.paths, paths, strict=True):
-        phase_space(
-            axes, space, path, color=colour(label), alpha=0.5, lw=0.8, marker=".", markevery=[-1]
-        )
-    phase_space(axes, space, between, color="black", ls="", marker="x")
+        phase_space(axes, space, path, color=colour(label), **style)
+    phase_space(axes, space, between, color="black", linestyle="", marker="x")
     for label, (name, point) in enumerate(zip(found.names, learnt, strict=True)):
         axes.plot(*point, "*", ms=14, color=colour(label), mec="black", label=plain(name))
 
 
-def pb_generated(axes: Axes, found: PBSpace) -> None:
-    for share, readings in zip(
-        np.linspace(0, 1, len(found.generated)), found.generated, strict=True
-    ):
-        axes.plot(readings, color=(share, 0.35, 1 - share), label=f"{share:.0%} of the way")
+def pb_generated(axes: Axes, found: PBSpace, channel: int | None = None) -> None:
+    """Draw what the PBs between two labels generate, from blue for the first to red for the last.
+
+    Args:
+        axes: Where to draw.
+        found: From `analysis.pb_space`.
+        channel: The index of one sensor. The default draws a line for each.
+
+    Raises:
+        IndexError: If there is no such sensor.
+    """
+    generated = np.atleast_3d(found.generated)
+    shown = generated if channel is None else generated[..., [channel]]
+    for share, readings in zip(np.linspace(0, 1, len(shown)), shown, strict=True):
+        lines = axes.plot(readings, color=(share, 0.35, 1 - share))
+        lines[0].set_label(f"{share:.0%} of the way")
     axes.set(xlabel="step", ylabel="generated reading")

@@ -8,30 +8,48 @@ from matplotlib import rc_context
 
 from tempo_bench import analysis
 from tempo_bench.analysis import plots, stimuli
-from tempo_bench.analysis.activity import bind
-from tempo_bench.analysis.dynamics import Attractor
-from tempo_bench.analysis.systems import has_state_vector
+from tempo_bench.analysis.access import as_system, has_parametric_biases
+from tempo_bench.analysis.dynamics import Map
+from tempo_bench.analysis.episodes import batches, bind_agent, typical_laps
+from tempo_bench.analysis.lesions import ONE_OF_SEVERAL_SENSORS, UNIT
 from tempo_bench.evaluation.evaluate import evaluate
 from tempo_bench.report.page import Page
 from tempo_bench.util.drawing import STYLE, panels, plain, shared_legend
-from tempo_env.episodes.stream import sample
+from tempo_env.episodes.stream import Stream
 from tempo_env.tasks.base import BaseTask
-from tempo_models.base.model import Matrix, Model
+from tempo_models.base.abilities import Matrix, channel_names
+from tempo_models.base.model import Model
 
 STEPS = 8000  # of episodes, for each tool
-MOST_UNITS, MOST_LABELS, MOST_MATRICES, MOST_SIDE = 3, 4, 12, 128
+MOST_UNITS, MOST_LABELS, MOST_MATRICES = 3, 4, 12
+MOST_SIDE = 128  # rows or columns in a Hinton plot
+LARGE_STATE = 128  # numbers; the search for attractors then has fewer starts
+SAMPLE = 16  # episodes that stand for the task
+
+Systems = dict[str, tuple[Map, np.ndarray]]  # by title, a map and its starts
 
 
-class _Analysis:
+class _Sections:
+    """Each public method adds a section. Its docstring is the section's title and opening text."""
+
     def __init__(self, model: Model, task: BaseTask, page: Page) -> None:
         self.model, self.task, self.page = model, task, page
-        self.episodes = int(np.clip(STEPS / sample(task, 16, seed=0).lengths.mean(), 10, 200))
-        self.labels, self.laps = model.label_names[:MOST_LABELS], analysis.laps_of(task)
+        mean_length = Stream(task, 0).lengths(SAMPLE).mean()
+        self.episodes = int(np.clip(STEPS / mean_length, 10, 200))
+        self.labels = model.label_names[:MOST_LABELS]
+        self.channels = task.layout.channels
         self.signals = analysis.activity(model, task, self.episodes)
-        self.low, self.high = np.nanpercentile(self.signals["input"], [2, 98])
-        units = [name for name in self.signals if name[0] == "h"]
+        inputs = [self.signals[name] for name in channel_names("input", self.channels)]
+        self.low, self.high = np.nanpercentile(inputs, [2, 98], axis=(1, 2))
+        units = [name for name in self.signals if UNIT.fullmatch(name)]
         widest = sorted(units, key=lambda name: -np.nanstd(self.signals[name]))[:MOST_UNITS]
         self.units = [name for name in units if name in widest]
+
+    def _for_each_sensor(self, name: str) -> list[str]:
+        """The signal that a name stands for at each sensor."""
+        if name in ("input", "prediction", "target"):
+            return channel_names(name, self.channels)
+        return [name] * self.channels
 
     def correlograms(self) -> None:
         """Cross-correlograms
@@ -39,15 +57,22 @@ class _Analysis:
         A peak at a positive lag means that the second signal follows the first. Unrelated signals
         with these autocorrelations stay in the grey band at 95% of lags.
         """
-        others = ["input", "prediction", f"score {self.labels[-1]}", f"is {self.labels[-1]}"]
-        pairs = [(unit, other) for unit in self.units for other in others]
-        pairs += [(x, y) for x in ("input", "target") for y in ("prediction", others[2])]
+        score, truth = f"score {self.labels[-1]}", f"is {self.labels[-1]}"
+        pairs = [(x, y) for x in self.units for y in ("input", "prediction", score, truth)]
+        pairs += [(x, y) for x in ("input", "target") for y in ("prediction", score)]
         figure, grid = panels(len(pairs), 4, 1.7)
         for axes, (x, y) in zip(grid, pairs, strict=True):
-            plots.correlogram(
-                axes, analysis.cross_correlogram(self.signals[x], self.signals[y]), x, y
-            )
-        self.page.figure("correlograms", figure, "Of the hidden units, those that vary most.")
+            at_each_sensor = zip(self._for_each_sensor(x), self._for_each_sensor(y), strict=True)
+            curves = [
+                analysis.cross_correlogram(self.signals[first], self.signals[second])
+                for first, second in dict.fromkeys(at_each_sensor)
+            ]
+            plots.correlogram(axes, curves, x, y)
+        caption = "Of the hidden units, those that vary most."
+        if self.channels > 1:
+            plots.sensor_key(grid, self.task.conditions.angles)
+            caption += " Inputs, targets and predictions have a line for each sensor."
+        self.page.figure("correlograms", figure, caption)
 
     def phase_space(self) -> None:
         """Phase space
@@ -76,30 +101,57 @@ class _Analysis:
             "spikes": stimuli.spikes(high, low),
             "sine": stimuli.sine((low + high) / 2, (high - low) / 2),
         }
-        outputs = ["input", "prediction", *(f"score {name}" for name in self.labels)]
-        figure, grid = panels(len(series) * (1 + bool(self.units)), len(series), 1.9)
-        for i, (title, readings) in enumerate(series.items()):
-            found = analysis.respond(self.model, readings)
-            found = {name: found[name] for name in outputs + self.units}
-            for axes, names in zip(grid[i :: len(series)], (outputs, self.units), strict=False):
-                plots.signals(axes, found, names)
-            grid[i].set_title(title)
+        responses = {title: analysis.respond(self.model, one) for title, one in series.items()}
+        inputs, predictions = map(self._for_each_sensor, ("input", "prediction"))
+        scores = [f"score {name}" for name in self.labels]
+        caption = "Each series starts from the resting state."
+        if self.channels == 1:
+            rows = [inputs + predictions + scores, self.units]
+        else:
+            self._sensor_responses(responses, inputs, predictions)
+            rows = [scores, self.units]
+
+        rows = [names for names in rows if names]
+        shown = inputs + predictions + scores + self.units
+        figure, grid = panels(len(rows) * len(series), len(series), 1.9)
+        for column, (title, response) in enumerate(responses.items()):
+            for axes, names in zip(grid[column :: len(series)], rows, strict=True):
+                plots.signals(axes, {name: response[name] for name in shown}, names)
+            grid[column].set_title(title)
         shared_legend(figure)
-        self.page.figure("special_inputs", figure, "Each series starts from the resting state.")
+        self.page.figure("special_inputs", figure, caption)
+
+    def _sensor_responses(
+        self, responses: dict[str, dict[str, np.ndarray]], inputs: list[str], predictions: list[str]
+    ) -> None:
+        """Several sensors' inputs and predictions, which would crowd the other outputs."""
+        figure, grid = panels(2 * len(responses), len(responses), 1.9)
+        for column, (title, response) in enumerate(responses.items()):
+            above, below = grid[column :: len(responses)]
+            plots.signals(above, response, inputs)
+            plots.signals(below, response, predictions)
+            above.set_title(title)
+            below.sharey(above)
+            below.autoscale()
+        grid[0].set_ylabel("input")
+        grid[len(responses)].set_ylabel("prediction")
+        plots.sensor_key(grid, self.task.conditions.angles)
+        self.page.figure("special_readings", figure, "Each sensor's series spans its own range.")
 
     def weights(self) -> None:
         """Weights
 
         Hinton plots, from columns to rows. Area is size; black is negative, and grey positive.
         """
-        matrices = list(self.model.weights().items())
+        matrices = self.model.weights()
         if not matrices:
             raise analysis.Unavailable(f"{self.model.name} has no weights")
         figure, grid = panels(min(len(matrices), MOST_MATRICES), 3, 3.4)
-        for axes, (name, (values, rows, columns)) in zip(grid, matrices, strict=False):
+        for axes, (name, (values, rows, columns)) in zip(grid, matrices.items(), strict=False):
             corner = slice(MOST_SIDE)
             plots.hinton(axes, Matrix(values[corner, corner], rows[corner], columns[corner]))
-            axes.set_title(plain(name) + " (top left part)" * (max(values.shape) > MOST_SIDE))
+            is_cut = max(values.shape) > MOST_SIDE
+            axes.set_title(plain(name) + (" (top left part)" if is_cut else ""))
         self.page.figure("weights", figure, f"{len(grid)} of {len(matrices)} matrices.")
 
     def lesions(self) -> None:
@@ -113,9 +165,14 @@ class _Analysis:
         for axes, harm in zip(grid, ("accuracy_drop", "mse_rise"), strict=True):
             plots.lesions(axes, table, harm)
         self.page.figure("lesions", figure, "What harms the category, and what the prediction.")
-        self.page.table(_text(table), "All lesions", folded=True)
+        self.page.table(_as_text(table), "All lesions", folded=True)
         if not table["lesion"].str.startswith("unit ").any():
             self.page.text("Missing: lesions of units, since no weights are named for them.")
+        of_sensors = table[table["lesion"].str.fullmatch(ONE_OF_SEVERAL_SENSORS)]
+        if len(of_sensors):
+            self.page.table(_as_text(of_sensors), "Each sensor cut off from the hidden units")
+        elif self.channels > 1:
+            self.page.text("Missing: lesions of sensors, since no weights are named for them.")
 
     def attractors(self) -> None:
         """Attractors
@@ -123,49 +180,61 @@ class _Analysis:
         Searches start from states that the task brings about, so others may exist. A time constant
         is in steps, and negative if the point repels. A positive exponent means chaos.
         """
-        model, page = self.model, self.page
-        starts = analysis.visited_states(
-            model, self.task, 12 if has_state_vector(model) <= 128 else 4
-        )
-        maps = {
-            f"reading held at {level:.2f}": (analysis.driven(model, level), starts[:, :-1])
-            for level in np.linspace(self.low, self.high, 3)
-        } | {"closed loop": (analysis.closed_loop(model), starts)}
-        figure, grid = panels(len(maps), 4, 2.6)
-        rows = []
-        for axes, (name, system) in zip(grid, maps.items(), strict=True):
-            points = analysis.fixed_points(*system)
-            plots.eigenvalues(axes, points)
-            axes.set_title(name)
-            rows += [[name, p.kind, abs(p.eigenvalues[0]), p.time_constants[0]] for p in points]
-            rows += [] if points else [[name, "none found", np.nan, np.nan]]
-        page.table(
-            _text(
-                pd.DataFrame(rows, columns=["input", "fixed point", "largest |λ|", "time constant"])
-            )
-        )
-        page.figure("eigenvalues", figure, "Eigenvalues, in one colour for each fixed point.")
+        model, task = self.model, self.task
+        size = as_system(model).state_size
+        starts = analysis.visited_states(model, task, 12 if size <= LARGE_STATE else 4)
+        states, closed_loop = starts[:, :size], (analysis.closed_loop(model), starts)
 
-        maps = {
-            f"laps of {label}": (analysis.driven(model, lap), starts[:, :-1])
-            for label, lap in zip(self.labels, self.laps, strict=False)
-        } | {"closed loop": maps["closed loop"]}
-        steps, rows = int(np.clip(4 * max(map(len, self.laps)), 600, 4000)), []
-        figure, grid = panels(len(maps), 4, 2.8)
-        for axes, (name, system) in zip(grid, maps.items(), strict=True):
-            found: list[Attractor] = analysis.attractors(*system, steps)
+        levels = np.linspace(self.low, self.high, 3)
+        titles = [f"readings held {height}" for height in ("low", "midway", "high")]
+        if self.channels == 1:
+            titles = [f"reading held at {level:.2f}" for level in levels[:, 0]]
+        held = {
+            title: (analysis.driven(model, level), states)
+            for title, level in zip(titles, levels, strict=True)
+        }
+        self._fixed_points(held | {"closed loop": closed_loop})
+
+        laps = typical_laps(task)
+        circling = {
+            f"laps of {label}": (analysis.driven(model, lap), states)
+            for label, lap in zip(self.labels, laps, strict=False)
+        }
+        steps = int(np.clip(4 * max(map(len, laps)), 600, 4000))
+        self._orbits(circling | {"closed loop": closed_loop}, steps, states)
+        if has_parametric_biases(model):
+            self.page.text(f"The PB is held at that of {self.labels[0]}.")
+
+    def _fixed_points(self, systems: Systems) -> None:
+        figure, grid = panels(len(systems), 4, 2.6)
+        rows = []
+        for axes, (title, (step, starts)) in zip(grid, systems.items(), strict=True):
+            points = analysis.fixed_points(step, starts)
+            plots.eigenvalues(axes, points)
+            axes.set_title(title)
+            rows += [[title, p.kind, abs(p.eigenvalues[0]), p.time_constants[0]] for p in points]
+            if not points:
+                rows.append([title, "none found", np.nan, np.nan])
+        columns = ["input", "fixed point", "largest |λ|", "time constant"]
+        self.page.table(_as_text(pd.DataFrame(rows, columns=columns)))
+        self.page.figure("eigenvalues", figure, "Eigenvalues, in one colour for each fixed point.")
+
+    def _orbits(self, systems: Systems, steps: int, states: np.ndarray) -> None:
+        figure, grid = panels(len(systems), 4, 2.8)
+        rows = []
+        for axes, (title, (step, starts)) in zip(grid, systems.items(), strict=True):
+            found = analysis.attractors(step, starts, steps)
             plots.attractors(axes, found)
-            axes.set_title(plain(name))
-            rows += [[name, one.kind, one.period, one.exponent, len(one.starts)] for one in found]
-        batch = sample(self.task, 16, seed=0)
-        noisy = analysis.driven(model, batch.readings[:, :-1][batch.labels >= 0])
-        exponent = np.median(analysis.lyapunov(noisy, starts[:, :-1], 500))
-        rows.append(["the task's own episodes", "–", np.nan, exponent, len(starts)])
-        names = ["input", "attractor", "period", "largest Lyapunov exponent", "starts"]
-        page.table(_text(pd.DataFrame(rows, columns=names)))
-        page.figure("attractors", figure, "Where the state ends up.")
-        if hasattr(model, "pb"):
-            page.text(f"The PB is held at that of {self.labels[0]}.")
+            axes.set_title(plain(title))
+            rows += [[title, a.kind, a.period, a.exponent, len(a.starts)] for a in found]
+
+        episodes = batches(self.task, "train", SAMPLE, seed=0)
+        readings = np.concatenate([batch.inputs[batch.inside] for batch in episodes])
+        exponents = analysis.lyapunov(analysis.driven(self.model, readings), states, 500)
+        rows.append(["the task's own episodes", "–", np.nan, np.median(exponents), len(states)])
+        columns = ["input", "attractor", "period", "largest Lyapunov exponent", "starts"]
+        self.page.table(_as_text(pd.DataFrame(rows, columns=columns)))
+        self.page.figure("attractors", figure, "Where the state ends up.")
 
     def probes(self) -> None:
         """Linear probes
@@ -174,17 +243,20 @@ class _Analysis:
         episodes. A dash means that the variable is constant here.
         """
         table = analysis.probe(self.model, self.task, self.episodes)
+        missing = table.attrs["missing"]
         near, far = self.task.conditions.distance
         if near == far:
             varied = [round(0.9 * near, 3), round(1.1 * near, 3)]
             extra = analysis.probe(
-                self.model, self.task, self.episodes, 0, ("distance",), distance=varied
+                self.model, self.task, self.episodes, variables=("distance",), distance=varied
             )
             table = pd.concat([table, extra.assign(variable=f"distance in {varied}")])
         figure, (axes,) = panels(1, 1, 2.6)
         plots.probes(axes, table)
-        self.page.table(_text(table))
+        self.page.table(_as_text(table))
         self.page.figure("probes", figure, "A negative R² is drawn as 0.")
+        for variable, reason in missing.items():
+            self.page.text(f"Missing: the {variable}, since {reason}.")
 
     def pb_space(self) -> None:
         """PB space
@@ -193,14 +265,22 @@ class _Analysis:
         first and the last label's vectors (crosses) generate in closed loop.
         """
         found = analysis.pb_space(self.model, self.task)
-        figure, (left, right) = panels(2, 2, 3.4)
-        plots.pb_space(left, found)
-        plots.pb_generated(right, found)
+        figure, grid = panels(2 if self.channels == 1 else 1, 2, 3.4)
+        plots.pb_space(grid[0], found)
+        if self.channels == 1:
+            plots.pb_generated(grid[1], found)
+        else:
+            shared_legend(figure)
+            self.page.figure("pb_paths", figure, "The PBs.")
+            figure, grid = panels(self.channels, 6, 1.8)
+            for channel, angle in enumerate(self.task.conditions.angles):
+                plots.pb_generated(grid[channel], found, channel)
+                grid[channel].set_title(f"sensor {channel + 1}: {angle:.3g}°")
         shared_legend(figure)
         self.page.figure("pb_space", figure, "Each generation is cued with half a lap.")
 
 
-def _text(table: pd.DataFrame) -> pd.DataFrame:
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     def cell(value: object) -> object:
         return ("–" if np.isnan(value) else f"{value:.3g}") if isinstance(value, float) else value
 
@@ -208,8 +288,18 @@ def _text(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_analysis(model: Model, task: BaseTask, path: Path, name: str) -> None:
-    """A tool that the model cannot support leaves a note of what is missing."""
-    model, task = bind(model, task, {})
+    """Write the page. A tool that the model cannot support leaves a note of what is missing.
+
+    Args:
+        model: A fitted zoo model, or one from `from_torch`.
+        task: What it is shown.
+        path: The HTML file.
+        name: The page's title.
+
+    Raises:
+        ValueError: If the model does not suit the task.
+    """
+    model, task = bind_agent(model, task, {})
     scores = evaluate(model, task, task.for_split("test").n_episodes or 200)
     settings = ", ".join(f"{key}={value}" for key, value in model.settings.items())
     page = Page(
@@ -218,17 +308,29 @@ def write_analysis(model: Model, task: BaseTask, path: Path, name: str) -> None:
         f"{scores.copy_mse:.3g}), its step accuracy {scores.step_accuracy:.3f} and its final "
         f"accuracy {scores.final_accuracy:.3f}.",
     )
+    if task.has_channel_axis:
+        angles = ", ".join(f"{angle:.3g}°" for angle in task.conditions.angles)
+        page.text(f"Its sensors, counted from 1, point at {angles}.")
     if model.acts and task.conditions.controls:
         page.text("It steers only where it is scored; elsewhere its controls are held at 0.")
-    tools = _Analysis(model, task, page)
+
+    sections = _Sections(model, task, page)
+    wanted = [
+        sections.correlograms,
+        sections.phase_space,
+        sections.special_inputs,
+        sections.weights,
+        sections.lesions,
+        sections.attractors,
+        sections.probes,
+    ]
+    if has_parametric_biases(model):
+        wanted.append(sections.pb_space)
     with rc_context(STYLE):  # type: ignore[arg-type]
-        for tool in (
-            tools.correlograms, tools.phase_space, tools.special_inputs, tools.weights,
-            tools.lesions, tools.attractors, tools.probes, *[tools.pb_space] * hasattr(model, "pb"),
-        ):  # fmt: skip
-            page.section(*str(tool.__doc__).split("\n\n", 1))
+        for section in wanted:
+            page.section(*str(section.__doc__).split("\n\n", 1))
             try:
-                tool()
+                section()
             except analysis.Unavailable as reason:
                 page.text(f"Missing: {reason}.")
     page.write(path)
