@@ -39,7 +39,10 @@ def of_mean(
     above: float = -math.inf,
     below: float = math.inf,
 ) -> Claim:
-    """A claim that a mean over seeds lies between two bounds."""
+    """A claim that a mean over seeds lies between two bounds.
+
+    The interval is a percentile bootstrap, which is somewhat too narrow with few seeds.
+    """
     low = high = value = float(np.mean(values))
     if np.ptp(values) > 0:
         ends = stats.bootstrap([values], np.mean, method="percentile", rng=0).confidence_interval

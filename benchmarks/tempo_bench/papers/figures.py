@@ -10,7 +10,7 @@ from tempo_bench.papers.objects import Speeds
 from tempo_bench.papers.rnnpb import learnt_map
 from tempo_bench.papers.setups import Drawn
 from tempo_bench.papers.sinusoids import RANGES
-from tempo_bench.papers.wall import HIGH_HUMP, HOLLOW, LOW_HUMP, named, roles
+from tempo_bench.papers.wall import HIGH_HUMP, HOLLOW, LOW_HUMP, unit_roles, with_paper_names
 from tempo_bench.util.drawing import colour, panels, shared_legend
 from tempo_models.base.model import Matrix, Model
 
@@ -18,10 +18,11 @@ OUTPUTS, HIDDEN = ("I", "OP", "OC1", "OC2"), ("H1", "H2")
 
 
 def wall_figures(model: Model) -> Drawn:
-    units, signals = roles(model)
+    """Figures 10 to 15, of one network that was trained on the wall."""
+    units, signals = unit_roles(model)
     figure, grid = panels(4, 2, 2)
     for i, lap in enumerate(analysis.laps_of(WALL, steps=64)):
-        found = named(analysis.respond(model, lap), units)
+        found = with_paper_names(analysis.respond(model, lap), units)
         plots.signals(grid[i], found, OUTPUTS)
         plots.signals(grid[2 + i], found, HIDDEN)
         grid[i].plot(lap, "k*", ms=4)
@@ -50,7 +51,9 @@ def wall_figures(model: Model) -> Drawn:
     yield 13, figure, "Hinton plot of the weights. Black is negative, and grey positive."
 
     for number, first in ((14, HOLLOW), (15, HIGH_HUMP)):
-        found = named(analysis.respond(model, stimuli.staircase([first, LOW_HUMP], 40)), units)
+        found = with_paper_names(
+            analysis.respond(model, stimuli.staircase([first, LOW_HUMP], 40)), units
+        )
         figure, grid = panels(2, 2, 2.2)
         for axes, names in zip(grid, (OUTPUTS, HIDDEN), strict=True):
             plots.signals(axes, found, names)
@@ -59,6 +62,8 @@ def wall_figures(model: Model) -> Drawn:
 
 
 def object_figures(model: Model, speeds: Speeds) -> Drawn:
+    """Figures 18 and 19, over all seeds, and figure 20, of one network."""
+
     def bars(series: dict[str, tuple[np.ndarray, str]], label: str) -> Figure:
         figure = Figure((11, 3), layout="constrained")
         axes, width = figure.add_subplot(), 6 / len(series)
@@ -80,20 +85,18 @@ def object_figures(model: Model, speeds: Speeds) -> Drawn:
         figure.legend(loc="outside lower center", ncols=3)
         return figure
 
-    over = "Means over seeds, with standard errors."
+    note = "Means over seeds, with standard errors."
     error = bars({"trained on varied speeds": (speeds.mse, "0.6")}, "mse")
-    yield 18, error, f"The prediction's error by steps per lap. {over}"
+    yield 18, error, f"The prediction's error by steps per lap. {note}"
     ways = {
         "varied speeds": (speeds.varied, "black"),
         "varied speeds, category only": (speeds.category_only, "0.6"),
         "trained at the test speed": (speeds.fixed, "white"),
     }
-    yield 19, bars(ways, "final accuracy"), f"Categorisation by steps per lap. {over}"
+    yield 19, bars(ways, "final accuracy"), f"Categorisation by steps per lap. {note}"
 
-    found, (figure, grid) = (
-        analysis.switch_transients(model, OBJECTS),
-        panels(3, 3, 3.4, solid=True),
-    )
+    found = analysis.switch_transients(model, OBJECTS)
+    figure, grid = panels(3, 3, 3.4, solid=True)
     for axes, label in zip(grid, model.label_names, strict=True):
         plots.transients(axes, found, label)
     shared_legend(figure)
@@ -105,6 +108,7 @@ def object_figures(model: Model, speeds: Speeds) -> Drawn:
 
 
 def sinusoid_figure(model: Model) -> Figure:
+    """One network's learnt PBs, coloured by each parameter of the sinusoids."""
     parameters, pbs = learnt_map(model)
     figure, grid = panels(3, 3, 3.8, solid=True)
     for axes, name, values in zip(grid, RANGES, parameters.T, strict=True):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tempo_bench import analysis
+from tempo_bench.analysis.access import as_system
 from tempo_bench.papers import claims
 from tempo_bench.papers.networks import OBJECTS, SPEEDS, Networks, by_speed, measured
 from tempo_bench.papers.wall import of_mean, of_most
@@ -23,6 +24,7 @@ class Speeds(NamedTuple):
 
 
 def speed_tests(networks: Networks) -> Speeds:
+    """Test the networks of each way of training at each speed."""
     return Speeds(
         by_speed(networks["objects"], "mse"),
         by_speed(networks["objects"], "final_accuracy"),
@@ -31,14 +33,14 @@ def speed_tests(networks: Networks) -> Speeds:
     )
 
 
-def _decays(model: Model) -> bool:
+def _settles_in_closed_loop(model: Model) -> bool:
     starts = analysis.visited_states(model, OBJECTS, 12)
     found = analysis.attractors(analysis.closed_loop(model), starts)
     return all(one.kind == "fixed point" for one in found)
 
 
-def _has_a_cycle_for_each(model: Model) -> bool:
-    starts = analysis.visited_states(model, OBJECTS, 12)[:, :-1]
+def _has_a_cycle_for_each_object(model: Model) -> bool:
+    starts = analysis.visited_states(model, OBJECTS, 12)[:, : as_system(model).state_size]
     laps = analysis.laps_of(OBJECTS)
     found = [analysis.attractors(analysis.driven(model, lap), starts) for lap in laps]
     if any([one.kind for one in cycles] != ["limit cycle"] for cycles in found):
@@ -47,15 +49,14 @@ def _has_a_cycle_for_each(model: Model) -> bool:
 
 
 def object_claims(networks: Networks, speeds: Speeds) -> Iterator[claims.Claim]:
+    """Each claim's verdict, in the paper's order."""
     models = networks["objects"]
     final = {
         name: measured(networks[name], "final_accuracy")
         for name in ("objects", "category only", "no variation", "64 steps", "distance", "size")
     }
-    ratios, gains = (
-        measured(models, "mse") / measured(models, "copy_mse"),
-        speeds.varied - speeds.fixed,
-    )
+    ratios = measured(models, "mse") / measured(models, "copy_mse")
+    gains = speeds.varied - speeds.fixed
     yield of_mean(
         "4.4: with noise and no variation it categorises well",
         "final accuracy at 64 steps from one start", final["no variation"], 0.9,
@@ -67,8 +68,9 @@ def object_claims(networks: Networks, speeds: Speeds) -> Iterator[claims.Claim]:
     )  # fmt: skip
     yield of_most(
         "4.4: closed loop decays to a constant",
-        "twelve starts all end at a fixed point", [_decays(model) for model in models],
-    )  # fmt: skip
+        "twelve starts all end at a fixed point",
+        [_settles_in_closed_loop(model) for model in models],
+    )
     yield of_mean(
         "4.4: a varied starting point does no harm",
         "change of final accuracy at 64 steps", final["64 steps"] - final["no variation"], -0.05,
@@ -94,7 +96,7 @@ def object_claims(networks: Networks, speeds: Speeds) -> Iterator[claims.Claim]:
     yield of_most(
         "4.4: the state settles on one limit cycle per object",
         "twelve starts give one cycle for each object, and the three differ",
-        [_has_a_cycle_for_each(model) for model in models],
+        [_has_a_cycle_for_each_object(model) for model in models],
     )
     yield of_mean(
         "4.4: after a switch of object it takes some time to settle",

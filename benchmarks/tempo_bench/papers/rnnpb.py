@@ -11,14 +11,15 @@ from tempo_bench.papers.sinusoids import RANGES, sinusoid_task
 from tempo_models.base.model import Model
 from tempo_models.linear_rnnpb import LinearRNNPB, periodic_matrix, shift_matrix
 
-N = 6
-EXACT = 1e-6
+N = 6  # the linear model's period, and its number of units
+EXACT = 1e-6  # a difference below this is rounding
+FITTED = 18  # of the 27 sinusoids; a probe is scored on the others
 
 of_mean = partial(claims.of_mean, claims.RNNPB)
 
 
-def _linear(seed: int) -> dict[str, float]:
-    """Each check on one random case."""
+def _linear_checks(seed: int) -> dict[str, float]:
+    """What each check measures on one random case, by the number of the paper's equation."""
     generator, shift = np.random.default_rng(seed), shift_matrix(N)
     start, bias, a = generator.normal(size=(3, N))
     true = periodic_matrix(np.eye(N - 1) + generator.normal(0, 0.2, (N - 1, N - 1)))
@@ -51,7 +52,11 @@ def _linear(seed: int) -> dict[str, float]:
 
 
 def linear_claims(seeds: int) -> Iterator[claims.Claim]:
-    cases, period = [_linear(seed) for seed in range(seeds)], "largest change over one period"
+    """The claims about the linear model, each tested on `seeds` random cases."""
+    cases, period = (
+        [_linear_checks(seed) for seed in range(seeds)],
+        "largest change over one period",
+    )
     for key, claim, measure, is_zero in (
         ("19", "equation 19 gives period N", period, True),
         ("13", "equation 19 is necessary: with a ≠ 0, equation 13 is not periodic", period, False),
@@ -73,6 +78,7 @@ def learnt_map(model: Model) -> tuple[np.ndarray, np.ndarray]:
 
 
 def sinusoid_claims(models: list[Model]) -> Iterator[claims.Claim]:
+    """The claims about PB space, from an `rnnpb` for each seed."""
     maps = [learnt_map(model) for model in models]
     yield of_mean(
         "sinusoids map smoothly into PB space",
@@ -81,5 +87,8 @@ def sinusoid_claims(models: list[Model]) -> Iterator[claims.Claim]:
         0.5,
     )
     for i, name in enumerate(RANGES):
-        scores = [linear_probe(pb[:18], true[:18, i], pb[18:], true[18:, i]) for true, pb in maps]
+        scores = [
+            linear_probe(pbs[:FITTED], parameters[:FITTED, i], pbs[FITTED:], parameters[FITTED:, i])
+            for parameters, pbs in maps
+        ]
         yield of_mean(f"a sinusoid's {name} can be read from its PB", "held-out R²", scores, 0.5)

@@ -6,11 +6,8 @@ from tempo_env.geometry.shapes import Wall
 from tempo_env.tasks.task import Task
 
 COUNT, STEPS = 27, 32
-RANGES = {
-    "frequency": (2, 5),
-    "amplitude": (0.2, 0.6),
-    "offset": (0.7, 1.3),
-}  # cycles a lap; heights
+# The frequency is in cycles per lap. The amplitude and the offset are heights of the wall.
+RANGES = {"frequency": (2, 5), "amplitude": (0.2, 0.6), "offset": (0.7, 1.3)}
 
 
 def sinusoid_task(seed: int) -> tuple[Task, np.ndarray]:

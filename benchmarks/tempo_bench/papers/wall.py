@@ -18,7 +18,7 @@ STRONG, WEAK = 0.7, 0.4  # correlations; the reading's own with the label is abo
 of_mean, of_most = (partial(judge, claims.TESTBED) for judge in (claims.of_mean, claims.of_most))
 
 
-def alternating(model: Model) -> Signals:
+def _alternating(model: Model) -> Signals:
     """The paper's test: 1,000 presentations of the two walls in turn, each from its start."""
     batches = [
         sample(WALL, 500, seed=label, split="test", phase=0, options={"label": label})
@@ -26,11 +26,14 @@ def alternating(model: Model) -> Signals:
     ]
     laps = [batch.readings[i, : batch.lengths[i]] for i in range(500) for batch in batches]
     labels = np.repeat(np.arange(len(laps)) % 2, [len(lap) for lap in laps])
-    return named(respond(model, np.concatenate(laps)), ("h1", "h2")) | {"OD2": labels}
+    return with_paper_names(respond(model, np.concatenate(laps)), ("h1", "h2")) | {"OD2": labels}
 
 
-def named(signals: Signals, units: tuple[str, str]) -> Signals:
-    """Under the paper's names, with these units as H1 and H2."""
+def with_paper_names(signals: Signals, units: tuple[str, str]) -> Signals:
+    """The signals under the paper's names, with these units as H1 and H2.
+
+    I is the input, OP the prediction, and OC1 and OC2 the category scores.
+    """
     first, second = (values for name, values in signals.items() if name.startswith("score"))
     hidden = {"H1": signals[units[0]], "H2": signals[units[1]]}
     return {
@@ -42,14 +45,17 @@ def named(signals: Signals, units: tuple[str, str]) -> Signals:
     }
 
 
-def _link(signals: Signals, x: str, y: str) -> float:
+def _correlation(signals: Signals, x: str, y: str) -> float:
     return abs(float(cross_correlogram(signals[x], signals[y], 0).values[0]))
 
 
-def roles(model: Model) -> tuple[tuple[str, str], Signals]:
-    """The units' names with the one that follows the prediction more closely first, as H1."""
-    signals = alternating(model)
-    if _link(signals, "H1", "OP") >= _link(signals, "H2", "OP"):
+def unit_roles(model: Model) -> tuple[tuple[str, str], Signals]:
+    """The units that play H1 and H2, and the signals of the paper's test.
+
+    H1 is the unit that follows the prediction more closely. OD2 is the desired output of OC2.
+    """
+    signals = _alternating(model)
+    if _correlation(signals, "H1", "OP") >= _correlation(signals, "H2", "OP"):
         return ("h1", "h2"), signals
     return ("h2", "h1"), signals | {"H1": signals["H2"], "H2": signals["H1"]}
 
@@ -57,32 +63,38 @@ def roles(model: Model) -> tuple[tuple[str, str], Signals]:
 def _behaviour(model: Model) -> tuple[float, float]:
     """Accuracy in the hollows that follow a hump, and the error at edges over copying's."""
     batch = sample(WALL, 10, seed=0, split="test", presentations=100)
-    seen, inside = batch.readings[:, :-1], batch.labels >= 0
-    actions, steps = model.run(seen, batch.lengths), np.arange(seen.shape[1])
-    hollow, starts = seen > 0.9, np.roll(batch.last, 1, axis=1) | (steps == 0)
-    hump, start = (
-        np.maximum.accumulate(np.where(at, steps, -1), axis=1) for at in (~hollow, starts)
-    )
-    right = actions[..., 1:].argmax(axis=2) == batch.labels
-    edge = inside & (abs(batch.targets - seen) > 0.2)
-    errors = [np.mean((guess - batch.targets)[edge] ** 2) for guess in (actions[..., 0], seen)]
-    return right[inside & hollow & (hump >= start)].mean(), float(errors[0] / errors[1])
+    actions = model.run(batch.inputs, batch.lengths)
+    readings, targets = batch.inputs[..., 0], batch.targets
+    predictions = actions[..., model.layout.predictions][..., 0]
+    is_right = actions[..., model.layout.scores].argmax(axis=2) == batch.labels
+
+    steps = np.arange(readings.shape[1])
+    is_hollow, is_start = readings > 0.9, np.roll(batch.last, 1, axis=1) | (steps == 0)
+    latest_hump = np.maximum.accumulate(np.where(is_hollow, -1, steps), axis=1)
+    latest_start = np.maximum.accumulate(np.where(is_start, steps, -1), axis=1)
+    follows_a_hump = batch.inside & is_hollow & (latest_hump >= latest_start)
+
+    is_edge = batch.inside & (abs(targets - readings) > 0.2)
+    error, copy_error = (np.mean((x - targets)[is_edge] ** 2) for x in (predictions, readings))
+    return is_right[follows_a_hump].mean(), float(error / copy_error)
 
 
 def _mechanism(model: Model) -> dict[str, bool]:
-    (h1, h2), signals = roles(model)
+    """Whether one network works in each of the ways that the paper describes."""
+    (h1, h2), signals = unit_roles(model)
     intact = tested(model)
 
     def harm(*weight: str) -> tuple[bool, bool]:
+        """Whether a weight's lesion harms the prediction, and whether it harms the category."""
         scores = tested(lesion(model, Lesion(*weight)))
         return scores.mse > 1.1 * intact.mse, scores.final_accuracy < intact.final_accuracy - 0.05
 
     def after(*levels: float) -> Signals:
-        return named(respond(model, stimuli.staircase(levels, 200)), (h1, h2))
+        return with_paper_names(respond(model, stimuli.staircase(levels, 200)), (h1, h2))
 
     ends = [after(HIGH_HUMP, level) for level in (HIGH_HUMP, LOW_HUMP, HOLLOW)]
-    own = [_link(signals, *pair) for pair in (("H1", "OP"), ("H2", "OD2"))]
-    crossed = [_link(signals, *pair) for pair in (("H2", "OP"), ("H1", "OD2"))]
+    own = [_correlation(signals, *pair) for pair in (("H1", "OP"), ("H2", "OD2"))]
+    crossed = [_correlation(signals, *pair) for pair in (("H2", "OP"), ("H1", "OD2"))]
     unit = int(h2[1:]) - 1
     return {
         "divided": min(own) > STRONG and max(crossed) < WEAK,
@@ -97,10 +109,11 @@ def _mechanism(model: Model) -> dict[str, bool]:
 
 
 def wall_claims(models: list[Model]) -> Iterator[claims.Claim]:
+    """Each claim's verdict, from a network for each seed."""
     hollows, edges = np.array([_behaviour(model) for model in models]).T
     ratios = measured(models, "mse") / measured(models, "copy_mse")
     final, recovery = (measured(models, score) for score in ("final_accuracy", "recovery_steps"))
-    slowest = by_speed(models, "final_accuracy").min(axis=0)
+    at_worst_speed = by_speed(models, "final_accuracy").min(axis=0)
     yield of_mean("4.2: the wall is categorised well", "final accuracy", final, 0.9)
     yield of_mean(
         "4.2: the category is right after a few steps",
@@ -114,7 +127,7 @@ def wall_claims(models: list[Model]) -> Iterator[claims.Claim]:
     yield of_mean("4.2: sudden changes are not predicted", "mse at edges / copying's", edges, 0.5)
     yield of_mean(
         "4.2: it is robust to speed and starting point",
-        "final accuracy at each seed's worst speed", slowest, 0.9,
+        "final accuracy at each seed's worst speed", at_worst_speed, 0.9,
     )  # fmt: skip
     found = [_mechanism(model) for model in models]
     for key, claim, measure in (
