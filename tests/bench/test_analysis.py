@@ -1,18 +1,22 @@
 """Each tool on a system whose answer is known."""
 
+import tracemalloc
+
+import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from matplotlib.figure import Figure
 from scipy.signal import lfilter
 from scipy.special import expit
 
 import tempo_models
-from helpers import fitted
+from helpers import fitted, small, waves
 from tempo_bench import analysis, evaluate
 from tempo_bench.analysis import Lesion, plots, stimuli
 from tempo_bench.papers.claims import of_mean, of_most
 from tempo_bench.report.model_page import write_analysis
-from tempo_env import get_task
+from tempo_env import get_task, load_recordings, sample
 
 RANDOM = np.random.default_rng
 
@@ -31,6 +35,10 @@ def wired():
     }.items():
         model.weights()[name].values[:] = values
     return model
+
+
+def three_sensors():
+    return get_task("TempoObjects-v0", sensors=[-20, 0, 20], steps=8)
 
 
 def test_a_shifted_signal_peaks_at_its_lag():
@@ -173,12 +181,115 @@ def test_neighbourhoods_survive_a_linear_map_but_not_a_shuffle():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("name", "missing"), [("wired", 0), ("rnnpb", 0), ("copy", 5)])
 def test_the_page_has_every_tool_or_says_what_is_missing(name, missing, tmp_path):
-    model = wired() if name == "wired" else fitted(name)
-    task = get_task("TempoWall-v0" if name == "wired" else "TempoObjects-v0", steps=16)
+    task = get_task("TempoWall-v0", steps=16) if name == "wired" else three_sensors()
+    model = wired() if name == "wired" else small(name).fit(task, 33)
     write_analysis(model, task, tmp_path / "page.html", "<b>")
     page = (tmp_path / "page.html").read_text()
     assert page.count("Missing:") == missing and ">nan<" not in page and "<b>" not in page
     assert page.count("<h2") == 7 + (name == "rnnpb")
+    assert (">reading 3<" in page) == (name == "rnnpb")  # the lesion of a sensor
+
+
+def test_each_sensor_has_its_own_signals():
+    task = three_sensors()
+    model, batch = small("lstm").fit(task, 33), sample(task, 3, seed=0, split="test")
+    signals, actions = analysis.activity(model, task, 3), model.run(batch.readings[:, :-1])
+    response = analysis.respond(model, batch.readings[1, :-1])
+    for i in range(3):
+        assert signals[f"input {i + 1}"] == pytest.approx(batch.readings[:, :-1, i])
+        assert signals[f"target {i + 1}"] == pytest.approx(batch.readings[:, 1:, i])
+        assert signals[f"prediction {i + 1}"] == pytest.approx(actions[..., i])
+        assert response[f"prediction {i + 1}"] == pytest.approx(actions[1, :, i], abs=1e-6)
+        assert signals[f"score {task.label_names[i]}"] == pytest.approx(actions[..., 3 + i])
+    assert analysis.respond(model, stimuli.ramp(0, 1, 3))["input 3"].tolist() == [0, 0.5, 1]
+    assert stimuli.spikes([0, 1], 2, every=2, steps=3).tolist() == [[0, 1], [2, 2], [0, 1]]
+    with pytest.raises(ValueError, match="3 sensor"):
+        analysis.respond(model, np.zeros((5, 2)))
+
+
+def test_a_sensors_lesion_hides_that_sensor_alone():
+    model = small("elman").fit(three_sensors(), 33)
+    damaged, readings = analysis.lesion(model, Lesion(source="reading 2")), np.full((3, 4, 3), 0.5)
+    readings[1, :, 1] = readings[2, :, 2] = 0.9
+    usual, second_changed, third_changed = damaged.states(readings)["hidden"]
+    assert np.array_equal(usual, second_changed) and not np.allclose(usual, third_changed)
+
+
+class Decaying(torch.nn.Module):
+    """Unit i is h ← decay·h + input i, whose time constant is known."""
+
+    TIME_CONSTANTS = (20.0, 5.0, 2.0)
+
+    def __init__(self, n_inputs, n_outputs):
+        super().__init__()
+        self.decay = torch.exp(-1 / torch.tensor(self.TIME_CONSTANTS))
+        self.readout = torch.nn.Linear(3, n_outputs)
+
+    def forward(self, inputs, state=None):
+        state, states = inputs.new_zeros(len(inputs), 3) if state is None else state, []
+        for step in inputs.unbind(1):
+            state = self.decay * state + 0.1 * step
+            states.append(state)
+        return self.readout(torch.stack(states, 1)), state
+
+
+def test_a_linear_module_with_state_gives_its_time_constants_and_closed_loop():
+    task = three_sensors()
+    model = tempo_models.from_torch(Decaying).fit(task, 33)
+    starts, readings = analysis.visited_states(model, task, 4), [0.5, 0.55, 0.6]
+    (point,) = analysis.fixed_points(analysis.driven(model, readings), starts[:, :3])
+    assert point.kind == "stable"
+    assert point.time_constants == pytest.approx(Decaying.TIME_CONSTANTS, rel=0.01)
+    settled = analysis.respond(model, stimuli.level(readings, 400))
+    assert point.state == pytest.approx([settled[f"h{i}"][-1] for i in (1, 2, 3)], abs=1e-3)
+
+    seen, step = sample(task, 2, seed=0).readings, analysis.closed_loop(model)
+    states = np.hstack([model.state_vectors(seen[:, :-1]), seen[:, -1]])
+    expected = model.generate(seen, 2)[:, -1].clip(0, 1)
+    assert step(step(states, 0), 1)[:, 3:] == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(ValueError, match="state_size"):
+        analysis.fixed_points(analysis.driven(model, 0.5), starts[:, :-1])
+
+
+def test_a_lesion_that_would_not_reach_the_weights_is_refused():
+    class HalfPrecision(torch.nn.Linear):
+        def __init__(self, n_inputs, n_outputs):
+            super().__init__(n_inputs, n_outputs, dtype=torch.bfloat16)
+
+        def forward(self, inputs):
+            return super().forward(inputs.bfloat16())
+
+    model = tempo_models.from_torch(HalfPrecision).fit("TempoWall-v0", 1)
+    with pytest.raises(analysis.Unavailable, match="cannot be changed"):
+        analysis.lesion(model, Lesion("weight"))
+
+
+def test_an_envs_own_split_is_used():
+    env, model = gym.make("TempoWall-v0", split="validation", steps=16), wired()
+    readings = sample(env, 4, seed=0).readings[:, :-1]
+    assert analysis.activity(model, env, 4)["input"] == pytest.approx(readings)
+    (harmless,) = analysis.lesion_sweep(model, env, [Lesion(source="h3")], 4)["mse"]
+    assert harmless == evaluate(model, env, 4).mse != evaluate(model, get_task(env), 4).mse
+    own, usual = (analysis.probe(model, e, 4, variables=("phase",)) for e in (env, get_task(env)))
+    assert own["from_state"][0] != usual["from_state"][0]
+
+
+def test_one_long_recording_does_not_pad_the_others():
+    series, labels = waves(400)
+    long = 30 * np.sin(0.3 * np.arange(20_000))
+    task = load_recordings(waves(seed=1), ([*series, long], [*labels, "slow"]))
+    model = small("elman").fit(task, 33)
+    tracemalloc.start()
+    signals, table = analysis.activity(model, task, 401), analysis.probe(model, task, 401)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * 401 * len(long)  # the bytes of one padded signal
+    alone = analysis.respond(model, task.units.readings(long))["h1"]
+    assert np.isfinite(signals["h1"]).sum() == len(long) + sum(map(len, series))
+    first = np.flatnonzero(np.isfinite(signals["h1"]).all(axis=1))[0]
+    assert signals["h1"][first:].ravel()[: len(long)] == pytest.approx(alone, abs=1e-4)
+    assert "posterior" not in set(table["variable"])
+    assert "no ideal observer" in table.attrs["missing"]["posterior"]
 
 
 def test_verdicts_follow_the_interval():
