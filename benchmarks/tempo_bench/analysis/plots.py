@@ -158,7 +158,9 @@ def hinton(axes: Axes, matrix: Matrix) -> None:
     axes.add_collection(PolyCollection(list(squares), facecolors=inks, linewidths=0))
 
     height, width = values.shape
-    is_crowded = width > 4 or (width > 1 and max(map(len, matrix.columns)) > 4 and height > width)
+    letters_in_a_column = 32 / max(height, width)  # roughly, since the cells are square
+    has_long_names = width > 1 and max(map(len, matrix.columns)) > letters_in_a_column
+    is_crowded = width > 4 or has_long_names
     axes.set_xticks(*_some_ticks(matrix.columns), rotation=90 if is_crowded else 0, size=7)
     axes.set_yticks(*_some_ticks(matrix.rows), size=7)
     axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), aspect="equal")
