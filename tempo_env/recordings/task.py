@@ -291,6 +291,11 @@ class RecordedTask(BaseTask):
                 "the test file and the seed that it was trained with, or new test series"
             )
 
+    @property
+    def units_per_reading(self) -> float:
+        """How many of the file's units a reading of 1 spans."""
+        return self.units.per_reading
+
     def facts(self) -> dict[str, int]:
         """Counts that a reader of the results should know."""
         cache = self._splits["test"].cache

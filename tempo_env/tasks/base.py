@@ -127,6 +127,15 @@ class BaseTask(ABC):
         """The task that trains on this one's validation items, and validates on the others."""
         return self
 
+    @property
+    def units_per_reading(self) -> float | None:
+        """How many of the user's own units a reading of 1 spans. None if the data has no units."""
+        return None
+
+    def facts(self) -> dict[str, int]:
+        """Counts about the data that a reader of the results should know, by their descriptions."""
+        return {}
+
     def data_record(self) -> dict[str, Any]:
         """What a model must remember of this task's data, as JSON values."""
         return {}
