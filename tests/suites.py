@@ -7,6 +7,9 @@ class InProcess:
     def run(self, work, items, started):
         return ((item, work(item)) for item in items)
 
+    def close(self):
+        pass
+
 
 def suite(*models, seeds=2, presentations=20, env="TempoWall-v0", **more):
     study = {"envs": [env], "conditions": {"steps": 8}}

@@ -1,6 +1,5 @@
 """Suites: TOML files that say which models meet which tasks under which conditions."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field, field_validator, model_validator
 
 from tempo_bench.util.folders import SUITES, suite_names
+from tempo_bench.util.names import describe
 from tempo_env.episodes.stream import Stream
 from tempo_env.tasks.base import BaseTask
 from tempo_env.util.checks import check_choice
@@ -19,7 +19,14 @@ DEFAULT_PRESENTATIONS = 100_000
 
 
 class Entry(Table):
-    """A model in a suite: a zoo name or "file.py:Class", perhaps under another `name`."""
+    """A model in a suite.
+
+    Attributes:
+        model: A zoo name, or "file.py:Class".
+        name: Its name in the results, if that is another.
+        settings: The arguments of `make`.
+        seeds: How many runs it gets, if not as many as the suite says.
+    """
 
     model: str
     name: str | None = None
@@ -28,6 +35,7 @@ class Entry(Table):
 
     @property
     def label(self) -> str:
+        """The model's name in the results."""
         return self.name or (Path(self.model).name if is_file_spec(self.model) else self.model)
 
 
@@ -112,6 +120,7 @@ class Suite(Table):
         return self
 
     def budget(self, task: BaseTask) -> int:
+        """How many presentations each model is trained for on a task."""
         if self.training_steps is None:
             return self.presentations or DEFAULT_PRESENTATIONS
         lengths = Stream(task, 0).lengths(256) / task.conditions.presentations
@@ -159,7 +168,17 @@ class Suite(Table):
 
 
 def load_suite(name: str) -> Suite:
-    """A built-in suite by name, or a TOML file. Its model files are relative to its folder."""
+    """Read and check a suite.
+
+    Args:
+        name: The name of a built-in suite, or the path of a TOML file.
+
+    Returns:
+        The suite. The paths of its model files, which are relative to its folder, are completed.
+
+    Raises:
+        ValueError: If there is no such suite, or a key is unknown, wrong or could not take effect.
+    """
     path = SUITES / f"{name}.toml" if name in suite_names() else Path(name)
     if not path.is_file():
         raise ValueError(
@@ -172,11 +191,9 @@ def load_suite(name: str) -> Suite:
     return suite
 
 
-def describe(conditions: dict[str, Any]) -> str:
-    return ", ".join(f"{k}={json.dumps(v)}" for k, v in conditions.items()) or "default"
-
-
 def _along(base: Condition, axes: dict[str, list[Any]]) -> list[Condition]:
+    """`base` with one axis at one of its levels, for each level of each axis in the given order."""
+
     def name(axis: str, value: Any) -> str:
         if base.name == describe(base.values):
             return describe({k: v for k, v in base.values.items() if k != axis} | {axis: value})

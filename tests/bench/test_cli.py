@@ -29,6 +29,12 @@ def tempo(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.fixture
+def no_workers(monkeypatch):
+    """Commands do their jobs in this process, which saves starting another."""
+    monkeypatch.setattr("tempo_bench.runner.pools.LocalPool", lambda workers: InProcess())
+
+
 def test_list_names_everything_without_loading_the_heavy_libraries():
     printed = python("""
 import sys
@@ -52,7 +58,7 @@ def test_bench_runs_both_examples_and_reports_a_failure(tempo, tmp_path):
         assert (tmp_path / "results/quick" / name).stat().st_size > 100
 
 
-def test_from_a_csv_to_labels_with_text_that_stays_text(tempo, tmp_path):
+def test_from_a_csv_to_labels_with_text_that_stays_text(tempo, tmp_path, no_workers):
     labels = ("<b>", "=1+1", "$x^$")
     write_wide(tmp_path / "<i>.csv", *waves(30, labels=labels))
     write_wide(tmp_path / "new.csv", *waves(6, seed=1, labels=labels))
@@ -69,6 +75,23 @@ def test_from_a_csv_to_labels_with_text_that_stays_text(tempo, tmp_path):
     assert "clipped" not in tempo(f"{command} new.csv")
     rows = list(csv.DictReader((tmp_path / "new-predictions.csv").read_text().splitlines()))
     assert [row["label"] for row in rows] == ["<b>", "'=1+1", "$x^$"] * 2
+
+
+def test_sensors_go_through_bench_train_and_show(tempo, no_workers):
+    sensors = "-c sensors=[-20,0,20] -c steps=12"
+    specs = f"{ROOT}/examples/extremes.py:Extremes {ROOT}/examples/convolution.py:CausalConvolution"
+    models = "".join(f" --model {spec}" for spec in [*specs.split(), "esn"])
+    printed = tempo(f"bench --env TempoWall-v0 --seeds 1 {sensors} {TINY}{models}")
+    assert "TempoWall-v0, sensors=[-20, 0, 20], steps=12" in printed and "*" not in printed
+    table = pd.read_csv("results/quick/results.csv")
+    assert table["final_accuracy"][0] == 1 and table["mse"][0] == table["copy_mse"][0]
+    assert table["prediction_skill"][2] > 0
+
+    tempo(f"train esn --env TempoWall-v0 --presentations 50 {sensors} --out m.safetensors")
+    tempo(f"show TempoWall-v0 {sensors} --model m.safetensors --out m.gif")
+    assert Image.open("m.gif").n_frames == 13
+    tempo(f"show TempoWall-v0 {sensors}")
+    assert "fitted with 3 sensor" in tempo("show TempoWall-v0 --model m.safetensors", 2)
 
 
 def test_train_show_and_analyze_on_a_task_file(tempo, tmp_path):
@@ -91,6 +114,7 @@ def test_train_show_and_analyze_on_a_task_file(tempo, tmp_path):
         ("bench --env Tempo", "unknown env 'Tempo'"),
         ("bench --model lsmt", "unknown model 'lsmt'"),
         ("bench -c steps=0", "steps must be"),
+        ("bench -c sensors=[]", "sensors must be a list"),
         ("bench -c steps", "NAME=VALUE"),
         ("bench --test a.csv", "--test needs --train"),
         ("bench --train a.csv", "there is no file a.csv"),
@@ -121,11 +145,12 @@ def test_reproduce_draws_every_figure_and_resumes(tempo, tmp_path, monkeypatch):
     assert claims["equation 19 gives period N"] == "holds"
     assert claims["equation 24: the state returns after N steps for any b"] == "fails"
 
-    network = next(tmp_path.glob("p/networks/wall-*/seed-1.safetensors"))
+    files = pd.read_csv("p/networks/index.csv", index_col=["experiment", "seed"])["model_file"]
+    network = tmp_path / "p/networks" / files["wall", 1]
     whole = network.read_bytes()
     network.write_bytes(whole[:-9])
     networks.trained(tmp_path / "p/networks", InProcess(), 2, 1000)
-    assert network.read_bytes() != whole[:-9]
+    assert network.read_bytes() == whole  # trained alone now, and beside seed 0 before
 
     class Idle:
         def run(self, work, items, started):

@@ -1,6 +1,7 @@
 """A results folder stays true when its data changes, and when its own files are damaged."""
 
 import base64
+import gzip
 import json
 
 import pandas as pd
@@ -10,6 +11,8 @@ import tempo_env
 from helpers import waves
 from suites import InProcess, suite
 from tempo_bench.results import folder as results
+from tempo_bench.results.files import read_rows
+from tempo_bench.results.table import frame
 from tempo_bench.runner.run import run_suite
 from tempo_bench.util.exports import replace_exports
 
@@ -19,9 +22,9 @@ def run(folder, *models, tasks=None, **more):
 
 
 def table(folder):
-    frame = results.frame(results.read_folder(folder))
+    rows = frame(results.read_folder(folder))
     names = ["env", "trained_on", "condition", "model", "seed", "mse", "category_skill"]
-    return frame[names].sort_values(names, ignore_index=True)
+    return rows[names].sort_values(names, ignore_index=True)
 
 
 def recordings(seed):
@@ -89,20 +92,48 @@ def test_a_lost_results_file_is_rebuilt(tmp_path, caplog, lost):
         records = {path: json.loads(path.read_text()) for path in tmp_path.glob("runs/*.json")}
         for path in sorted(records, key=lambda path: records[path]["finished"]):
             for name in ("heads", "finished", "checksum", "reads"):
-                del records[path][name]
+                records[path].pop(name, None)
             if records[path]["settings"]["presentations"] == 30:
                 path.unlink()
             else:
                 path.write_text(json.dumps(records[path]))
     pd.testing.assert_frame_equal(table(tmp_path), before)
-    assert "rebuilding" in caplog.text and results.read(file)
+    assert "rebuilding" in caplog.text and read_rows(file)
+
+
+@pytest.mark.parametrize("change", [{"mse": "low"}, {"seed": None}, {"blocks": {}}])
+def test_a_row_that_breaks_the_schema_counts_as_damage(tmp_path, change):
+    run(tmp_path, "copy", seeds=1)
+    before, file = table(tmp_path), tmp_path / results.FILE
+    content = json.loads(gzip.decompress(file.read_bytes()))
+    content["rows"][-1] |= change
+    file.write_bytes(gzip.compress(json.dumps(content).encode()))
+    with pytest.raises(ValueError, match="is damaged"):
+        read_rows(file)
+    pd.testing.assert_frame_equal(table(tmp_path), before)
+
+
+def test_a_row_says_which_yardstick_it_is_measured_against(tmp_path):
+    study = [{"envs": ["TempoWall-v0", "a.csv"], "conditions": {"steps": 8}}]
+    run(tmp_path, "copy", "nearest-neighbour", study=study, seeds=1, tasks=recordings(1))
+    rows = results.read_folder(tmp_path)
+    assert [(row.model, row.yardstick, row.measured_against) for row in rows] == [
+        ("ideal", True, "ideal"),
+        ("copy", False, "ideal"),
+        ("nearest-neighbour", False, "ideal"),
+        ("nearest-neighbour", True, "nearest-neighbour"),
+        ("copy", False, "nearest-neighbour"),
+    ]
+    assert rows[-1].facts["test series"] == 10 and not rows[1].facts
+    yardsticks = [rows[0]] * 3 + [rows[3]] * 2
+    assert frame(rows)["yardstick_mse"].tolist() == [row.measures.mse for row in yardsticks]
 
 
 @pytest.mark.parametrize("suffix", [".json", ".safetensors"])
 @pytest.mark.parametrize("fault", ["missing", "truncated", "one digit"])
 def test_a_damaged_run_or_model_is_made_again(tmp_path, caplog, suffix, fault):
     row = run(tmp_path, "memoryless").rows[-1]
-    path, before = (tmp_path / row["model_file"]).with_suffix(suffix), table(tmp_path)
+    path, before = (tmp_path / row.model_file).with_suffix(suffix), table(tmp_path)
     content = bytearray(path.read_bytes())
     content[content.index(b"0.", content.index(b"mse")) + 3] ^= 1
     path.unlink()

@@ -17,11 +17,14 @@ import pandas as pd
 import pytest
 
 import tempo_models
+from tempo_bench.evaluation.adapter import adapt
 from tempo_bench.evaluation.measures import measure
 from tempo_bench.report.benchmark import LOST_FLOOR_NOTE, summary_text
 from tempo_bench.report.summary import by_cell, runs_of
 from tempo_bench.results import folder as results
-from tempo_bench.results.rows import frame, upgraded
+from tempo_bench.results.files import read_rows
+from tempo_bench.results.format1 import upgraded_row
+from tempo_bench.results.table import frame
 from tempo_env import get_task
 
 FILE = Path(__file__).with_name("format1.json.gz")
@@ -32,11 +35,11 @@ def stored_rows():
 
 
 def table(env):
-    return frame([row for row in results.read(FILE) if row["env"] == env]).set_index("model")
+    return frame([row for row in read_rows(FILE) if row.env == env]).set_index("model")
 
 
 def test_all_but_the_floor_is_kept():
-    for old, new in zip(stored_rows(), results.read(FILE), strict=True):
+    for old, new in zip(stored_rows(), [row.as_json() for row in read_rows(FILE)], strict=True):
         for row in (old, new):
             del row["copy_accuracy"], row["blocks"]["copy_accuracy"]
         new["blocks"] = {name: new["blocks"][name] for name in old["blocks"]}
@@ -56,16 +59,16 @@ def test_recordings_get_the_best_constant_answer_as_their_floor(env, first, floo
 
 def test_a_floor_that_was_not_kept_gives_no_skill_and_a_note():
     assert table("ragged.csv")["category_skill"].isna().all()
-    assert LOST_FLOOR_NOTE in summary_text(results.read(FILE))
-    assert by_cell(runs_of(results.read(FILE)))["step_accuracy_low"].notna().all()
+    assert LOST_FLOOR_NOTE in summary_text(read_rows(FILE))
+    assert by_cell(runs_of(read_rows(FILE)))["step_accuracy_low"].notna().all()
 
 
 def test_a_built_in_task_gets_what_a_new_run_stores():
     old = table("TempoObjects-v0").loc["copy"]
-    new = measure(tempo_models.make("copy"), get_task("TempoObjects-v0"), 40, traced=False)
+    new = measure(adapt(tempo_models.make("copy")), get_task("TempoObjects-v0"), 40, traced=False)
     assert old["copy_accuracy"] == new["copy_accuracy"]
     for name, values in new["blocks"].items():
-        assert old["blocks"][name] == pytest.approx(values, abs=1e-5)
+        assert getattr(old["blocks"], name) == pytest.approx(values, abs=1e-5)
 
 
 def test_upgrading_a_folder_corrects_its_csv(tmp_path):
@@ -78,4 +81,4 @@ def test_upgrading_a_folder_corrects_its_csv(tmp_path):
 def test_a_users_simulated_task_gets_an_estimate_from_its_confusion_matrix():
     row = next(row for row in stored_rows() if row["env"] == "TempoObjects-v0")
     row |= {"env": "mine.toml", "copy_accuracy": 0.2, "confusion": np.diag([8, 8, 24]).tolist()}
-    assert upgraded(row, 1)["copy_accuracy"] == pytest.approx(0.6)
+    assert upgraded_row(row)["copy_accuracy"] == pytest.approx(0.6)

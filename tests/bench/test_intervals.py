@@ -8,10 +8,10 @@ import pytest
 
 from tempo_bench.report import summary
 from tempo_bench.report.estimates import estimate, with_interval
-from tempo_bench.results.skills import SKILLS, is_defined, skill_of
+from tempo_bench.results.rows import Measures, Row, Training
+from tempo_bench.results.skills import ScoredRun, Yardstick
 from tempo_bench.results.statistics import difference, interval
 
-CATEGORY = SKILLS["category_skill"]
 BLOCKS = 10
 
 
@@ -25,7 +25,7 @@ class Exam:
         self.difficulty = generator.random(episodes)
 
     def run(self, accuracy, seed=0, *, luck=0.3, yardstick=None):
-        """A row. On a share `luck` of the episodes, this run has a difficulty of its own."""
+        """On a share `luck` of the episodes, this run has a difficulty of its own."""
         lucky = self.generator.random(self.episodes) < luck
         right = np.where(lucky, self.generator.random(self.episodes), self.difficulty) < accuracy
         return self.scored(right, seed, yardstick)
@@ -35,8 +35,7 @@ class Exam:
         answers = np.where(right, self.labels, 1 - self.labels)
         confusion = np.bincount(2 * self.labels + answers, minlength=4).reshape(2, 2)
         recalls = [right[self.labels == label].mean() for label in np.unique(self.labels)]
-        row = {"seed": seed, "episodes": self.episodes, "blocks": {}, "confusion": confusion}
-        row["balanced_accuracy"] = np.mean(recalls)
+        scores, blocks = {}, {}
         for score, count, values, weights in (
             ("step_accuracy", "steps", right, self.lengths),
             ("copy_accuracy", "steps", self.labels == commonest, self.lengths),
@@ -46,14 +45,14 @@ class Exam:
         ):
             sums = (values * weights).reshape(BLOCKS, -1).sum(axis=1)
             sizes = weights.reshape(BLOCKS, -1).sum(axis=1)
-            row[score] = sums.sum() / sizes.sum()
-            row["blocks"] |= {score: sums / sizes, count: sizes}
-        row["relative_mse"] = row["mse"] / row["copy_mse"]
-        if yardstick is not None:
-            defined = is_defined(CATEGORY, yardstick)
-            row["category_skill"] = skill_of(CATEGORY, row, yardstick) if defined else np.nan
-            row["yardstick_row"] = yardstick
-        return row
+            scores[score] = sums.sum() / sizes.sum()
+            blocks |= {score: (sums / sizes).tolist(), count: sizes.tolist()}
+        measures = Measures(
+            **scores, blocks=blocks, confusion=confusion.tolist(), steers=False, steps_used=0,
+            balanced_accuracy=np.mean(recalls), steps_seen=[], accuracy_by_step=[],
+            closed_loop_mse=[],
+        )  # fmt: skip
+        return ScoredRun(seed, self.episodes, measures, yardstick)
 
 
 def skill_study(generator, seeds, spread, cells=1, ceiling=0.95, accuracy=0.75, **exam_settings):
@@ -62,7 +61,7 @@ def skill_study(generator, seeds, spread, cells=1, ceiling=0.95, accuracy=0.75, 
     abilities = generator.normal(accuracy, spread, seeds)
     runs = []
     for _ in range(cells):
-        yardstick = exam.run(ceiling)
+        yardstick = Yardstick.of(exam.run(ceiling).measures)
         runs.append([exam.run(able, s, yardstick=yardstick) for s, able in enumerate(abilities)])
     floor = exam_settings.get("common", 0.5)
     return with_interval(runs, "category_skill"), (accuracy - floor) / (ceiling - floor)
@@ -130,13 +129,17 @@ def test_a_comparison_gains_from_sharing_the_episodes():
     assert with_interval([first], "mse").high > with_interval([second], "mse").low
 
 
-def table_of(runs):
-    common = {
-        "env": "made up", "trained_on": "default", "condition": "default", "axis": "", "level": 0,
-        "exam": "one", "status": "ok", "yardstick": False, "settings": {}, "closed_loop_mse": [],
-        "controls": [], "asked_for": True,
-    }  # fmt: skip
-    return summary.runs_of([common | run for run in runs])
+def row_of(run, model):
+    training = Training(
+        parameters=None, train_seconds=0, train_cpu_seconds=0, versions={}, history=[]
+    )
+    return Row(
+        env="made up", trained_on="default", condition="default", axis="", level=0, conditions={},
+        model=model, measured_against="ideal", yardstick=model == "ideal", asked_for=True,
+        tuned=False, seed=run.seed, episodes=run.episodes, presentations=1, settings={},
+        label_names=["a", "b"], controls=[], test_set_id="one", variant=model, error="",
+        training=training, measures=run.measures, model_file=None,
+    )  # fmt: skip
 
 
 def test_a_comparison_is_the_difference_of_the_tables_scores():
@@ -145,10 +148,12 @@ def test_a_comparison_is_the_difference_of_the_tables_scores():
     exam.lengths = np.array([1000] + [10] * 9)
     long = exam.lengths > 10
     answers = {"long": [long] * 4 + [long & False], "short": [~long] * 5}
-    runs = table_of(
-        exam.scored(right, seed) | {"model": model}
-        for model, rights in answers.items()
-        for seed, right in enumerate(rights)
+    runs = summary.runs_of(
+        [
+            row_of(exam.scored(right, seed), model)
+            for model, rights in answers.items()
+            for seed, right in enumerate(rights)
+        ]
     )
     table = summary.by_cell(runs).set_index("model")
     pairs = summary.comparisons(runs).set_index("score")
@@ -161,12 +166,12 @@ def test_a_comparison_is_the_difference_of_the_tables_scores():
 
 def test_repeating_a_cell_does_not_narrow_the_leaderboard():
     exam = Exam(np.random.default_rng(0))
-    cell = [exam.run(0.95) | {"model": "ideal", "yardstick": True}]
-    cell += [exam.run(0.6 + seed / 20, seed) | {"model": "net"} for seed in range(5)]
+    cell = [row_of(exam.run(0.95), "ideal")]
+    cell += [row_of(exam.run(0.6 + seed / 20, seed), "net") for seed in range(5)]
     ends = ["category_skill_low", "category_skill_high"]
     once, often = (
         summary.leaderboard(
-            table_of(run | {"condition": str(i)} for i in range(cells) for run in cell)
+            summary.runs_of([row.updated(condition=str(i)) for i in range(cells) for row in cell])
         ).set_index("model")
         for cells in (1, 6)
     )

@@ -1,3 +1,4 @@
+import gzip
 import json
 import signal
 import subprocess
@@ -18,10 +19,14 @@ import tempo_models
 from helpers import waves
 from suites import InProcess, suite
 from tempo_bench.results import folder as results
-from tempo_bench.runner.plan import plan
+from tempo_bench.results.merging import merge, with_published
+from tempo_bench.results.table import frame
+from tempo_bench.runner.job_runner import JobRunner
+from tempo_bench.runner.jobs import Job, TaskSpec
+from tempo_bench.runner.plan import checked_model, plan
 from tempo_bench.runner.pools import ClusterPool, LocalPool
 from tempo_bench.runner.run import run_suite
-from tempo_bench.suite import Suite, load_suite
+from tempo_bench.suite import Entry, Suite, load_suite
 from tempo_bench.util.folders import suite_names
 
 AGENTS = """
@@ -63,12 +68,12 @@ def scores(folder):
     return pd.read_csv(folder / "results.csv")[SCORES].sort_values(SCORES, ignore_index=True)
 
 
-def test_a_run_is_reused_until_its_settings_or_source_change(folder):
+def test_a_run_is_reused_until_its_settings_or_source_change(folder, request):
+    pool = LocalPool(1)  # its worker must not keep the source of an earlier command
+    request.addfinalizer(pool.close)
+
     def rerun(**changes):
-        with closing(LocalPool(1)) as pool:
-            return run_suite(
-                suite("memoryless", "models.py:Noisy", **changes), folder / "out", pool
-            )
+        return run_suite(suite("memoryless", "models.py:Noisy", **changes), folder / "out", pool)
 
     assert rerun().reused == 0
     first = scores(folder / "out")
@@ -95,7 +100,7 @@ def test_failures_are_recorded_and_the_rest_go_on(folder):
 def test_tuning_chooses_on_validation_and_never_overrides_a_given_setting(folder):
     fixed = {"model": "memoryless", "name": "fixed", "settings": {"bins": 3}}
     rows = run_suite(suite("memoryless", fixed, seeds=1, tune=True), folder, InProcess()).rows
-    assert [row["settings"] for row in rows[1:]] == [{"bins": 128}, {"bins": 3}]
+    assert [row.settings for row in rows[1:]] == [{"bins": 128}, {"bins": 3}]
 
 
 def command(out, seeds):
@@ -137,7 +142,7 @@ def test_interrupted_killed_and_concurrent_commands_give_the_same_scores(folder)
     before = {path: path.stat().st_mtime_ns for path in folder.glob("out/runs/*.json")}
     assert [process.wait() for process in (command("out", 16), command("out", 16))] == [0, 0]
     assert all(path.stat().st_mtime_ns == written for path, written in before.items())
-    assert command("whole", 16).wait() == 0
+    run_suite(suite("models.py:Noisy", seeds=16), folder / "whole", InProcess())
     assert scores(folder / "out").equals(scores(folder / "whole")) and stored() == 17
 
 
@@ -150,8 +155,7 @@ def alive(process):
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_scores(folder):
     chosen = suite("models.py:Noisy", "memoryless", seeds=6)
-    with closing(LocalPool(1)) as pool:
-        run_suite(chosen, folder / "local", pool)
+    run_suite(chosen, folder / "local", InProcess())
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, worker_dashboard_address="127.0.0.1:0", **options) as cluster:
         with Client(cluster) as client:
@@ -178,17 +182,15 @@ def test_published_results_are_those_of_todays_suites(name):
         for run in plan(load_suite(name), {})
         for test in run.tests
     ]
-    assert sorted(planned) == sorted(
-        (r["env"], r["condition"], r["model"], r["seed"]) for r in rows
-    )
-    assert all(row["status"] == "ok" for row in rows)
+    assert sorted(planned) == sorted((r.env, r.condition, r.model, r.seed) for r in rows)
+    assert all(row.status == "ok" for row in rows)
 
 
 def test_a_new_run_meets_the_published_ones_on_the_same_episodes(tmp_path):
     chosen = load_suite("regularities").narrowed(["TempoOrder-v0"], ["copy"], {}, seeds=1)
     rows = run_suite(chosen, tmp_path, InProcess()).rows
     assert len(list(tmp_path.glob("runs/*.json"))) == 3  # the ideal observer's runs are borrowed
-    table = results.frame(results.merge({"": rows + results.published(rows)}))
+    table = frame(with_published(rows))
     assert {"copy", "lstm", "ideal"} <= set(table["model"])
     for _, cell in table.groupby("condition"):
         assert cell["copy_mse"].tolist() == pytest.approx([cell["copy_mse"].iloc[0]] * len(cell))
@@ -208,7 +210,7 @@ def test_a_new_run_meets_the_published_ones_on_the_same_episodes(tmp_path):
 def test_merging_keeps_other_budgets_and_settings_apart(folder, other, budget, names):
     suites = {"a": suite("memoryless"), "b": suite(other, presentations=budget)}
     sources = {name: run_suite(suites[name], folder / name, InProcess()).rows for name in suites}
-    assert {row["model"] for row in results.merge(sources)} == {"ideal", *names}
+    assert {row.model for row in merge(sources)} == {"ideal", *names}
 
 
 def test_each_model_gets_its_own_neighbours_and_data_files(folder):
@@ -223,7 +225,34 @@ def test_each_model_gets_its_own_neighbours_and_data_files(folder):
     for guess in ("0.5", "-1"):
         (folder / "v2/guess.txt").write_text(guess)
         _, first, second = run_suite(chosen, folder / "out", InProcess()).rows
-        assert (first["mse"] == second["mse"]) == (guess == "0.5")
+        assert (first.measures.mse == second.measures.mse) == (guess == "0.5")
+
+
+def test_seeds_of_one_recipe_share_a_process_and_get_the_models_of_fit(folder):
+    model, _ = checked_model(Entry(model="elman-paper"))
+    jobs = [
+        Job(
+            f"{steps}, {seed}",
+            model,
+            TaskSpec("TempoWall-v0", {"steps": steps}),
+            30,
+            seed,
+            side_by_side=2,
+        )
+        for steps, seed in ((8, 0), (9, 0), (8, 1), (8, 2))
+    ]
+
+    class Watched(InProcess):
+        def run(self, work, items, started):
+            self.groups = [[job.title for job in group] for group in items]
+            return super().run(work, items, started)
+
+    runner = JobRunner(folder, pool := Watched())
+    runner.complete(jobs, "training")
+    assert pool.groups == [["8, 0", "8, 1"], ["9, 0"], ["8, 2"]]
+    stored = tempo_models.load(folder / runner.results[jobs[2].key].model_file)
+    alone = tempo_models.make("elman-paper").fit("TempoWall-v0", 30, seed=1, steps=8)
+    assert stored.history == alone.history
 
 
 def test_a_new_env_joins_the_robustness_tests_and_an_idle_model_is_refused():
@@ -239,7 +268,7 @@ def test_a_foreign_or_newer_folder_is_refused(folder):
     with pytest.raises(ValueError, match="Tempo did not write"):
         run_suite(suite("copy"), folder, InProcess())
     assert (folder / "results.csv").read_text() == "mine"
-    (folder / results.FILE).write_bytes(results.gzip.compress(b'{"format": 99}'))
+    (folder / results.FILE).write_bytes(gzip.compress(b'{"format": 99}'))
     with pytest.raises(ValueError, match="newer Tempo"):
         results.read_folder(folder)
 
@@ -249,7 +278,7 @@ def test_a_model_that_learns_the_validation_series_is_tuned_on_its_score_before_
     task = tempo_env.load_recordings((series, np.random.default_rng(0).permutation(labels)))
     values = {"models": ["resonator"], "study": [{"envs": ["data"]}], "tune": True, "seeds": 1}
     chosen = Suite.checked(values | {"presentations": 400})
-    assert run_suite(chosen, folder, InProcess(), {"data": task}).rows[1]["status"] == "ok"
+    assert run_suite(chosen, folder, InProcess(), {"data": task}).rows[1].status == "ok"
 
     records = [json.loads(path.read_text()) for path in folder.glob("runs/*.json")]
     (found,) = (record["shortfalls"] for record in records if "shortfalls" in record)
@@ -336,4 +365,4 @@ def test_an_empty_cluster_says_that_it_waits_and_a_lost_scheduler_keeps_the_runs
             pytest.raises(ConnectionError, match="lost the Dask scheduler"),
         ):
             run_suite(suite("copy"), folder / "out", pool)
-    assert [row["model"] for row in results.read_folder(folder / "out")] == ["ideal"]
+    assert [row.model for row in results.read_folder(folder / "out")] == ["ideal"]

@@ -4,8 +4,10 @@ import pytest
 import tempo_models
 from helpers import STILL
 from tempo_bench import evaluate
+from tempo_bench.evaluation.adapter import adapt
 from tempo_bench.evaluation.measures import closed_loop_error, measure
-from tempo_bench.results.skills import SKILLS, is_defined, skill_of
+from tempo_bench.results.rows import Blocks, Measures
+from tempo_bench.results.skills import ScoredRun, Yardstick
 from tempo_bench.results.statistics import (
     SeedScores,
     interval,
@@ -45,13 +47,22 @@ def test_leaving_a_block_out_pools_the_others():
 
 
 def test_skill_runs_from_the_floor_to_the_yardstick_or_is_undefined():
-    prediction = SKILLS["prediction_skill"]
-    blocks = {"mse": [1, 1], "copy_mse": [4.9, 5.1], "targets": [7, 7]}
-    ideal = {"mse": 1, "copy_mse": 5, "blocks": blocks}
-    assert [skill_of(prediction, {"mse": mse}, ideal) for mse in (5, 2, 1)] == [0, 0.75, 1]
-    assert is_defined(prediction, ideal)
-    blocks["copy_mse"] = [0, 10]
-    assert not is_defined(prediction, ideal)
+    def skill(mse, copying_by_block):
+        unused = {name: [1, 1] for name in Blocks.model_fields}
+        blocks = Blocks(**unused | {"copy_mse": copying_by_block, "targets": [7, 7]})
+        ideal = Measures.model_construct(
+            mse=1, copy_mse=5, step_accuracy=1, copy_accuracy=1, blocks=blocks
+        )
+        return ScoredRun(0, 14, ideal.updated(mse=mse), Yardstick.of(ideal)).score(
+            "prediction_skill"
+        )
+
+    assert [skill(mse, [4.9, 5.1]) for mse in (5, 2, 1)] == [0, 0.75, 1]
+    assert np.isnan(skill(2, [0, 10]))
+
+
+def measured(agent, task, episodes):
+    return Measures(**measure(adapt(agent), task, episodes, traced=False))
 
 
 def recordings(counts, lengths):
@@ -66,12 +77,11 @@ def recordings(counts, lengths):
 @pytest.mark.parametrize("rare", ["abnormal", "odd"])
 def test_always_answering_the_common_label_earns_no_skill(rare):
     task = recordings({rare: 20, "normal": 980}, [6, 6])
-    constant = measure(Always(task, "normal"), task, 1000, traced=False)
-    yardstick = measure(tempo_models.make("nearest-neighbour").fit(task), task, 1000, traced=False)
-    assert constant["copy_accuracy"] == constant["final_accuracy"] == 0.98
-    assert (constant["balanced_accuracy"], yardstick["balanced_accuracy"]) == (0.5, 1)
-    assert is_defined(SKILLS["category_skill"], yardstick)
-    assert skill_of(SKILLS["category_skill"], constant, yardstick) == 0
+    constant = measured(Always(task, "normal"), task, 1000)
+    yardstick = measured(tempo_models.make("nearest-neighbour").fit(task), task, 1000)
+    assert constant.copy_accuracy == constant.final_accuracy == 0.98
+    assert (constant.balanced_accuracy, yardstick.balanced_accuracy) == (0.5, 1)
+    assert ScoredRun(0, 1000, constant, Yardstick.of(yardstick)).score("category_skill") == 0
 
 
 def test_the_floor_is_the_best_constant_answer_by_steps_at_any_batch_size():
@@ -85,15 +95,13 @@ def test_the_floor_is_the_best_constant_answer_by_steps_at_any_batch_size():
 
 def test_blocks_of_recordings_vary_as_random_samples_would():
     task = recordings({"a": 100, "b": 100}, [6, 6])
-    blocks = measure(Always(task, "a"), task, 200, traced=False)["blocks"]["final_accuracy"]
+    blocks = measured(Always(task, "a"), task, 200).blocks.final_accuracy
     assert np.std(blocks, ddof=1) == pytest.approx(np.sqrt(0.5 * 0.5 / 20), rel=0.5)
 
 
 def test_labels_that_tie_share_the_floor_in_every_block():
     task = recordings({"a": 15, "b": 15}, [6, 6])
-    assert set(measure(Always(task, "a"), task, 30, traced=False)["blocks"]["copy_accuracy"]) == {
-        0.5
-    }
+    assert set(measured(Always(task, "a"), task, 30).blocks.copy_accuracy) == {0.5}
 
 
 def test_recovery_and_accuracy_by_step_count_a_late_answer():
@@ -107,7 +115,7 @@ def test_recovery_and_accuracy_by_step_count_a_late_answer():
 
 def test_closed_loop_error_of_copying_a_ramp_grows_as_the_square():
     task = Task({"ramp": Wall([(0, 0), (1, 2.5)])}, steps=20, phase=0, **STILL)
-    errors = closed_loop_error(tempo_models.make("copy"), task, 3)
+    errors = closed_loop_error(adapt(tempo_models.make("copy")).bind(task), 3)
     assert errors == pytest.approx((np.arange(1, 11) / 20) ** 2, rel=1e-4)
 
 
@@ -117,4 +125,4 @@ def test_nan_in_closed_loop_is_an_error():
             return np.where(observation == 0.125, np.nan, 0.125).repeat(3, axis=1), None
 
     with pytest.raises(ValueError, match="in closed loop"):
-        closed_loop_error(Fragile(), get_task("TempoWall-v0"), 3)
+        closed_loop_error(adapt(Fragile()).bind(get_task("TempoWall-v0")), 3)

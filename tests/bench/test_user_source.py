@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 import tempo_bench
 from suites import InProcess, suite
 from tempo_bench.results import folder as results
+from tempo_bench.results.merging import merge
 from tempo_bench.runner import shipping
 from tempo_bench.runner.pools import ClusterPool
 from tempo_bench.runner.run import run_suite
@@ -85,7 +86,7 @@ def test_a_run_is_reused_only_while_what_it_read_is_the_same(put, file):
         put(file, value)
         put("model/unread/notes.txt", reused)
         summary = run()
-        assert [row["mse"] for row in summary.rows[1:]] == [mse_of(value)] * 2
+        assert [row.measures.mse for row in summary.rows[1:]] == [mse_of(value)] * 2
         assert summary.reused == reused
 
 
@@ -98,16 +99,16 @@ def test_other_seeds_and_folders_are_not_mixed_with_a_changed_model(put):
     put("model/data/0.txt", 0.75)
     run(seeds=1)
     rows = {name: results.read_source(name) for name in ("before", "out")}
-    assert [row["mse"] for row in rows["out"] if not row["yardstick"]] == [mse_of(0.75)]
-    names = {row["model"] for row in results.merge(rows)}
+    assert [row.measures.mse for row in rows["out"] if not row.yardstick] == [mse_of(0.75)]
+    names = {row.model for row in merge(rows)}
     assert names == {"ideal", "mine.py:Mine (before)", "mine.py:Mine (out)"}
 
 
 def test_a_file_that_appears_is_noticed(put):
     put("model/mine.py", AGENT.format(expression="optional(HERE / 'gain.txt')", seed=0))
-    assert run().rows[1]["mse"] == mse_of(0)
+    assert run().rows[1].measures.mse == mse_of(0)
     put("model/gain.txt", 0.5)
-    assert run().rows[1]["mse"] == mse_of(0.5)
+    assert run().rows[1].measures.mse == mse_of(0.5)
 
 
 def test_a_file_that_changes_during_the_command_fails_the_runs_after_it(put):
@@ -118,11 +119,11 @@ def test_a_file_that_changes_during_the_command_fails_the_runs_after_it(put):
         def run(self, work, items, started):
             for item, result in super().run(work, items, started):
                 yield item, result
-                if item.entrant.source:
+                if item[0].model.source:
                     put("model/gain.txt", 0.1)
 
     _, first, second = run(Editing()).rows
-    assert first["mse"] == mse_of(0.5) and "gain.txt changed during" in second["error"]
+    assert first.measures.mse == mse_of(0.5) and "gain.txt changed during" in second.error
 
 
 class Elsewhere(InProcess, ClusterPool):
@@ -140,7 +141,6 @@ class Elsewhere(InProcess, ClusterPool):
 
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
-    monkeypatch.setattr(InProcess, "close", lambda self: None, raising=False)
     monkeypatch.setattr(shipping, "LocalPool", InProcess)
     return Elsewhere(tmp_path)
 
@@ -149,7 +149,7 @@ def cluster(tmp_path, monkeypatch):
 def test_a_clusters_workers_get_the_same_files(put, cluster, file):
     put("model/mine.py", AGENT.format(expression=WAYS[file], seed=0))
     put(file, 0.25)
-    assert [row.get("mse", row["error"]) for row in run(cluster).rows[1:]] == [mse_of(0.25)] * 2
+    assert [row.error or row.measures.mse for row in run(cluster).rows[1:]] == [mse_of(0.25)] * 2
 
 
 def test_a_file_that_was_not_sent_fails_the_run_by_name(put, cluster):
@@ -158,5 +158,5 @@ def test_a_file_that_was_not_sent_fails_the_run_by_name(put, cluster):
     put("model/data/0.txt", 0.25)
     put("model/data/1.txt", 0.25)
     _, first, second = run(cluster).rows
-    assert first["mse"] == mse_of(0.25)
-    assert "does not have the same" in second["error"] and "1.txt" in second["error"]
+    assert first.measures.mse == mse_of(0.25)
+    assert "does not have the same" in second.error and "1.txt" in second.error

@@ -46,7 +46,8 @@ def bench(
     Running it again does only what is missing.
     """
     from tempo_bench.report.benchmark import summary_text, write_report
-    from tempo_bench.results import folder as results
+    from tempo_bench.results.folder import read_folder, report_lost_models
+    from tempo_bench.results.merging import with_published
     from tempo_bench.runner.pools import ClusterPool, LocalPool
     from tempo_bench.runner.run import run_suite
     from tempo_bench.suite import load_suite
@@ -69,11 +70,10 @@ def bench(
     inputs = [path for path in (suite_file, task, train, test) if path]
     with closing(ClusterPool(cluster) if cluster else LocalPool(workers)) as pool:
         summary = run_suite(chosen, folder, pool, tasks, inputs)
-        stored = results.read_folder(folder)
-        results.report_lost_models(folder, stored)
-        shown = results.merge({"": stored + results.published(stored)})
-        write_report(shown, folder, None if cluster else pool)
-    print(summary_text(results.merge({"": summary.rows + results.published(summary.rows)}), folder))
+        stored = read_folder(folder)
+        report_lost_models(folder, stored)
+        write_report(with_published(stored), folder, None if cluster else pool)
+    print(summary_text(with_published(summary.rows), folder))
     if summary.reused:
         print(f"{summary.reused} stored jobs were reused.")
     if summary.replaced:
@@ -82,7 +82,7 @@ def bench(
             f"the results. Their runs remain in {folder / 'runs'}."
         )
     print(f"Wrote {folder / 'results.csv'} and {folder / 'report.html'}")
-    if failed := sum(row["status"] != "ok" for row in summary.rows):
+    if failed := sum(row.status != "ok" for row in summary.rows):
         print(f"{failed} of {len(summary.rows)} runs failed.", file=sys.stderr)
         raise Exit(1)
 
@@ -98,17 +98,20 @@ def report(
 ) -> None:
     """Rebuild a report, or merge several folders into one."""
     from tempo_bench.report.benchmark import summary_text, write_report
-    from tempo_bench.results import folder as results
+    from tempo_bench.results.files import published_beside
+    from tempo_bench.results.folder import FILE, read_source, upgrade_folder
+    from tempo_bench.results.merging import merge
     from tempo_bench.runner.pools import LocalPool
     from tempo_bench.util import outputs
 
-    sources = {folder: results.read_source(folder) for folder in folders}
-    sources["published"] = results.published([row for rows in sources.values() for row in rows])
+    sources = {folder: read_source(folder) for folder in folders}
+    sources["published"] = published_beside([row for rows in sources.values() for row in rows])
     alone = len(folders) == 1 and Path(folders[0]).is_dir()
-    out, rows = out or Path(folders[0] if alone else "results/report"), results.merge(sources)
-    outputs.check_folder(out, outputs.REPORT, [Path(folder, results.FILE) for folder in folders])
+    out = out or Path(folders[0] if alone else "results/report")
+    rows = merge(sources)
+    outputs.check_folder(out, outputs.REPORT, [Path(folder, FILE) for folder in folders])
     if alone and out == Path(folders[0]):
-        results.upgrade_folder(out)
+        upgrade_folder(out)
     with closing(LocalPool(workers)) as pool:
         write_report(rows, out, pool)
     print(summary_text(rows), f"Wrote {out / 'report.html'}", sep="\n")

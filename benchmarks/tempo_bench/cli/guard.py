@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from tempo_bench.runner.watching import FileLog, watching
+from tempo_bench.runner.user_code.watching import FileLog, watching
 from tempo_env.util.files import check_not_inputs
 from tempo_models.plugins.sources import code_files, is_file_spec, named_files
 

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 Conditions = Annotated[
     list[str] | None,
-    Option("--condition", "-c", metavar="NAME=VALUE", help="As in gym.make, e.g. distance=[2,3]."),
+    Option(
+        "--condition", "-c", metavar="NAME=VALUE", help="As in gym.make, e.g. sensors=[-20,0,20]."
+    ),
 ]
 Train = Annotated[Path | None, Option(help="A file of labelled series to train on.")]
 Test = Annotated[Path | None, Option(help="Series to test on; otherwise a quarter of --train.")]
@@ -60,6 +62,7 @@ def saved_model(file: Path, module: str | None) -> Any:
 
 
 def one_task(env: str | None, tasks: "dict[str, BaseTask]") -> "str | BaseTask":
+    """The one task that the options name. Raises a ValueError if they name none, or several."""
     given: list[str | BaseTask] = [*([env] if env else []), *tasks.values()]
     if len(given) != 1:
         raise ValueError("give one of --env, --task and --train")

@@ -7,7 +7,6 @@ import numpy as np
 from tempo_bench.evaluation.adapter import Adapter
 from tempo_bench.evaluation.evaluate import evaluate
 from tempo_bench.evaluation.playing import BoundAgent
-from tempo_bench.results.skills import COUNTED_IN
 from tempo_env.episodes.stream import sample
 from tempo_env.scoring.metrics import NotFiniteError, pooled
 from tempo_env.tasks.base import BaseTask
@@ -19,6 +18,14 @@ HORIZON = 32
 BLOCKS = 10  # of episodes, whose scores give the test episodes' share of an interval
 CURVE_POINTS = 24
 TRACE_STEPS = 256
+# For each score that is kept by block, the count that it is a mean over.
+COUNTED_IN = {
+    "mse": "targets",
+    "copy_mse": "targets",
+    "step_accuracy": "steps",
+    "copy_accuracy": "steps",
+    "final_accuracy": "finals",
+}
 STORED_SCORES = (*COUNTED_IN, "balanced_accuracy", "steps_used", "recovery_steps")
 
 

@@ -10,7 +10,8 @@ from matplotlib import rc_context
 from tempo_bench.report import charts, summary
 from tempo_bench.report.page import Page
 from tempo_bench.report.summary import RANKED, shown, succeeded, title_of
-from tempo_bench.results.rows import CELL, SCORES, Row
+from tempo_bench.results.rows import NEAREST, Row
+from tempo_bench.results.table import CELL, SCORES
 from tempo_bench.runner.pools import Pool
 from tempo_bench.util.drawing import STYLE
 from tempo_bench.util.tables import as_text
@@ -38,7 +39,10 @@ LOST_FLOOR_NOTE = (
 
 
 def summary_text(rows: list[Row], folder: Path | None = None) -> str:
-    """With the `folder` of these runs, it says how to use a model that was chosen on recordings."""
+    """The scores for a terminal: a table for each cell or, if there are many, the leaderboard.
+
+    With the `folder` of these runs, it says how to use a model that was chosen on recordings.
+    """
     runs = summary.runs_of(rows)
     scores, parts = summary.by_cell(runs, intervals=False), []
     cells = scores.groupby(CELL, sort=False)
@@ -50,7 +54,7 @@ def summary_text(rows: list[Row], folder: Path | None = None) -> str:
     if not parts:
         parts.append(as_text(shown(summary.leaderboard(runs), ["model", "failed", *BOARD])))
     notes = [UNDEFINED_NOTE] * any("undefined" in part for part in parts)
-    notes += [PUBLISHED_NOTE] * bool(runs["published"].notna().any())
+    notes += [PUBLISHED_NOTE] * bool(runs["published"].any())
     notes += [LOST_FLOOR_NOTE] * _lacks_a_floor(runs)
     notes += _choices(runs, scores, folder)
     return "\n\n".join([*parts, *notes]) + "\n"
@@ -100,7 +104,7 @@ def _leaderboard(page: Page, runs: pd.DataFrame) -> None:
     )
     page.table(table)
     page.export("leaderboard", board, table)
-    if runs["published"].notna().any():
+    if runs["published"].any():
         page.text(PUBLISHED_NOTE)
     if _lacks_a_floor(runs):
         page.text(LOST_FLOOR_NOTE)
@@ -110,7 +114,7 @@ def _leaderboard(page: Page, runs: pd.DataFrame) -> None:
 
 
 def _data(page: Page, runs: pd.DataFrame, scores: pd.DataFrame) -> None:
-    recorded = runs.dropna(subset="facts").drop_duplicates("env")
+    recorded = runs[runs["measured_against"] == NEAREST].drop_duplicates("env")
     if len(recorded):
         facts = pd.DataFrame([{"file": run.env} | run.facts for run in recorded.itertuples()])
         page.section(
@@ -223,5 +227,8 @@ def _examples(page: Page, runs: pd.DataFrame) -> None:
         caption = f"{title_of(cell)}: final answers (columns) for each true label (rows)."
         page.figure(f"confusions_{number}", charts.confusions(cells[cell]), caption)
         if len(traced := cells[cell].dropna(subset="trace")):
-            caption = f"{title_of(cell)}: the first test episode, with seed 0 of each model."
+            caption = (
+                f"{title_of(cell)}: the first test episode, with seed 0 of each model. "
+                "Of several sensors, this is the one nearest to straight."
+            )
             page.figure(f"traces_{number}", charts.traces(traced), caption)

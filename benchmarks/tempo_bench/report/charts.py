@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from tempo_bench.report.summary import succeeded, title_of
-from tempo_bench.results.rows import CELL
+from tempo_bench.results.table import CELL
 from tempo_bench.util.drawing import WIDTH, colour, panels, plain, shared_legend
 
 Curve = Callable[[Any], tuple[Any, Any]]
@@ -18,11 +18,14 @@ Styles = dict[str, dict[str, Any]]
 
 
 class Axis(NamedTuple):
+    """The label and the scale of one axis of a chart."""
+
     label: str
     logarithmic: bool = False
 
 
 def styles_of(runs: pd.DataFrame) -> Styles:
+    """Each model's line style, the same in every figure. Yardsticks are black and dashed."""
     models = runs.loc[~runs["yardstick"], "model"].unique()
     styles: Styles = {name: {"color": colour(i)} for i, name in enumerate(models)}
     for name in runs.loc[runs["yardstick"], "model"].unique():
@@ -40,6 +43,7 @@ def _logarithmic(axes: Axes) -> None:
 
 
 def skill_map(scores: pd.DataFrame, skill: str) -> Figure:
+    """A grid of one skill, with a row for each cell and a column for each model."""
     scores = scores[~scores["yardstick"]]
     cells, names = scores.groupby(CELL, sort=False), list(scores["model"].unique())
     values = np.array([g.set_index("model")[skill].reindex(names) for _, g in cells], float)
@@ -75,7 +79,7 @@ def along_axes(scores: pd.DataFrame, styles: Styles, score: str) -> Figure | Non
             value, low, high = (part[drawn + end] for end in ("", "_low", "_high"))
             axes.plot(value.to_numpy(), marker=".", **styles[model])
             axes.fill_between(range(len(levels)), low, high, fc=styles[model]["color"], alpha=0.15)
-        ticks = [plain(name.rpartition("=")[2]) for name in levels]
+        ticks = [plain(name.rpartition("=")[2], 24) for name in levels]
         axes.set_xticks(range(len(ticks)), ticks, rotation=30 * (len("".join(ticks)) > 36))
         axes.set(title=plain(env), ylabel="mse / copying's" if score == "mse" else "step accuracy")
         axes.set_xlabel(plain(axis) + (" (trained at each)" if retrained else " (test only)"))
@@ -101,7 +105,7 @@ def curves(
             x = min((x for x, _ in points), key=len)
             median = np.median([np.interp(x, *pair) for pair in points], axis=0)
             axes.plot(x, median, marker="o" if len(x) == 1 else "", **styles[model])
-        axes.set(title=plain(title_of(cell), 40), xlabel=across.label, ylabel=up.label)
+        axes.set(title=plain(title_of(cell), 44), xlabel=across.label, ylabel=up.label)
         if across.logarithmic:
             axes.set_xscale("log", base=2)
         else:
@@ -114,6 +118,7 @@ def curves(
 
 
 def accuracy_for_steps(runs: pd.DataFrame, styles: Styles) -> Figure | None:
+    """A panel for each env with controls: each run's final accuracy against its steps."""
     good = succeeded(runs)
     cells = good[good["controls"].map(len) > 0].groupby("env", sort=False)
     if not cells.ngroups:
@@ -152,9 +157,11 @@ def confusions(group: pd.DataFrame) -> Figure:
 
 
 def traces(group: pd.DataFrame) -> Figure:
+    """A panel for each run: its first test episode, with its predictions and wrong answers."""
     figure, grid = panels(len(group), 4, 1.5)
     for axes, run in zip(grid, group.itertuples(), strict=True):
-        readings, predictions, right = (np.array(values) for values in run.trace.values())
+        readings, predictions = np.array(run.trace.readings), run.trace.predictions
+        right = np.array(run.trace.right)
         steps, wrong = np.arange(1, 1 + len(predictions)), np.flatnonzero(right == 0)
         axes.plot(readings, color="0.6", label="reading")
         axes.plot(steps, predictions, color=colour(0), linewidth=0.9, label="its prediction")

@@ -1,11 +1,11 @@
 """From a table of runs to estimates of a model's scores."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from tempo_bench.results.rows import Row
-from tempo_bench.results.skills import SKILLS, replicates, skill_replicates
+from tempo_bench.results.skills import SKILLS, ScoredRun
 from tempo_bench.results.statistics import (
     Estimate,
     Interval,
@@ -18,12 +18,12 @@ from tempo_bench.results.statistics import (
     seed_variance,
 )
 
-Cell = Sequence[Row]  # one model's finished runs in one cell, as records of `rows.frame`
+Cell = Sequence[ScoredRun]  # one model's finished runs in one cell
 
 
 def estimate(cells: Sequence[Cell], score: str) -> Estimate:
     """A model's interquartile mean over seeds, averaged over the cells where it is defined."""
-    scored = [[run for run in cell if np.isfinite(run[score])] for cell in cells]
+    scored = [[run for run in cell if math.isfinite(run.score(score))] for cell in cells]
     scored = [cell for cell in scored if cell]
     if score == "balanced_accuracy" and scored:
         return _balanced_accuracy(scored)
@@ -36,26 +36,18 @@ def with_interval(cells: Sequence[Cell], score: str) -> Interval:
     if score in SKILLS or np.isnan(found.value):
         return interval(found)
     if "accuracy" in score:
-        return accuracy_interval(found, min(cell[0]["episodes"] for cell in cells if cell))
+        return accuracy_interval(found, min(cell[0].episodes for cell in cells if cell))
     value, low, high = interval(found)
     return Interval(value, float(np.maximum(low, 0)), high)
 
 
 def _seed_scores(cell: Cell, score: str) -> SeedScores:
+    has_blocks = score != "balanced_accuracy"
     return SeedScores(
-        np.array([run["seed"] for run in cell]),
-        np.array([run[score] for run in cell]),
-        np.array([_replicates(run, score) for run in cell]),
+        np.array([run.seed for run in cell]),
+        np.array([run.score(score) for run in cell]),
+        np.array([run.replicates(score) if has_blocks else [] for run in cell]),
     )
-
-
-def _replicates(run: Row, score: str) -> np.ndarray:
-    with np.errstate(invalid="ignore", divide="ignore"):  # one block may hold all of a divisor
-        if score in SKILLS:
-            return skill_replicates(SKILLS[score], run, run["yardstick_row"])
-        if score == "relative_mse":
-            return np.asarray(replicates(run, "mse") / replicates(run, "copy_mse"))
-    return np.empty(0) if score == "balanced_accuracy" else replicates(run, score)
 
 
 def _balanced_accuracy(cells: Sequence[Cell]) -> Estimate:
@@ -65,7 +57,8 @@ def _balanced_accuracy(cells: Sequence[Cell]) -> Estimate:
     """
     scores = [_seed_scores(cell, "balanced_accuracy") for cell in cells]
     value = np.mean([interquartile_mean(cell.values) for cell in scores])
-    error = np.mean([_recall_error(np.array(run["confusion"])) for cell in cells for run in cell])
+    confusions = [np.array(run.measures.confusion) for cell in cells for run in cell]
+    error = np.mean([_recall_error(confusion) for confusion in confusions])
     return Estimate(float(value), [*seed_variance(scores), Variance(error**2, np.inf)], {})
 
 

@@ -34,28 +34,33 @@ class Page:
         self._exports: dict[str, bytes] = {}  # by path in the folder
 
     def section(self, title: str, text: str = "") -> None:
+        """Start a section, with a heading and perhaps a paragraph."""
         self._blocks.append({"kind": "section", "title": title, "text": text})
 
     def text(self, text: str) -> None:
+        """Add a paragraph."""
         self._blocks.append({"kind": "text", "text": text})
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
+        """Add a figure, which is exported as `figures/NAME.png` and `.pdf`."""
         kinds = ("png", "pdf") if self._folder else ("png",)
         self._figures.append(Drawing(len(self._blocks), name, figure, kinds))
         self._blocks.append({"kind": "figure", "text": caption, "width": figure.get_figwidth()})
 
     def table(self, shown: pd.DataFrame, caption: str = "", *, folded: bool = False) -> None:
+        """Add a table of text. A `folded` one shows only its caption until it is opened."""
         cells = [[_INTERVAL.sub("\n", str(cell)) for cell in row] for row in shown.to_numpy()]
         block = {"kind": "table", "head": list(shown), "rows": cells, "text": caption}
         self._blocks.append(block | {"folded": folded})
 
     def export(self, name: str, numbers: pd.DataFrame, shown: pd.DataFrame) -> None:
+        """Keep a table for `tables/`: `numbers` as CSV, and `shown` as Markdown and LaTeX."""
         assert name in TABLES, "list it there, so that no input of that name is overwritten"
         for suffix, text in exported(numbers, shown).items():
             self._exports[f"tables/{name}{suffix}"] = text.encode()
 
     def write(self, path: Path, pool: Pool | None = None) -> None:
-        """Rendering the figures is most of the work, which a `pool` shares out."""
+        """Write the page and its exports. A `pool` shares out the figures, which are most work."""
         figures = sorted(self._figures, key=lambda drawing: -len(drawing.figure.axes))
         here = ((drawing, render(drawing)) for drawing in figures)
         done = pool.run(render, figures, lambda drawing: None) if pool else here

@@ -7,8 +7,10 @@ from typing import Any
 import pandas as pd
 
 from tempo_bench.report.estimates import estimate, with_interval
-from tempo_bench.results.rows import CELL, SCORES, Row, frame
+from tempo_bench.results.rows import Row
+from tempo_bench.results.skills import ScoredRun
 from tempo_bench.results.statistics import Interval, difference, interquartile_mean, interval
+from tempo_bench.results.table import CELL, SCORES, frame
 
 EXTRAS = [
     "validation_accuracy", "rmse_in_units", "closed_loop_mse_8", "recovery_steps", "steps_used",
@@ -21,18 +23,20 @@ COMPARED = {"mse": -1, "step_accuracy": 1, "final_accuracy": 1}  # the sign of b
 def runs_of(rows: list[Row]) -> pd.DataFrame:
     """The rows as a table, with each cell's yardstick last and published runs marked."""
     table = frame(rows)
-    table["model"] = table["model"].mask(table["published"].notna(), table["model"] + " *")
+    table["model"] = table["model"].mask(table["published"], table["model"] + " *")
     place = table.groupby(CELL, sort=False).ngroup()
     return table.assign(place=place).sort_values(["place", "yardstick"], kind="stable")
 
 
 def title_of(cell: Any) -> str:
+    """A cell's env and conditions as one name, without what is the default."""
     env, trained_on, condition = cell
     trained = "" if trained_on in (condition, "default") else f" (trained on {trained_on})"
     return env if trained_on == condition == "default" else f"{env}, {condition}{trained}"
 
 
 def succeeded(runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs that did not fail."""
     return runs[runs["status"] == "ok"]
 
 
@@ -40,11 +44,8 @@ def _columns(name: str, found: Interval) -> dict[str, float]:
     return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
 
 
-def _records(runs: pd.DataFrame) -> list[Row]:
-    """The finished runs, each as a dictionary."""
-    names = list(runs.columns)
-    values = succeeded(runs).to_numpy(object)
-    return [dict(zip(names, run, strict=True)) for run in values]
+def _scored(runs: pd.DataFrame) -> list[ScoredRun]:
+    return list(runs["scored"].dropna())
 
 
 def by_cell(runs: pd.DataFrame, *, intervals: bool = True) -> pd.DataFrame:
@@ -56,10 +57,10 @@ def by_cell(runs: pd.DataFrame, *, intervals: bool = True) -> pd.DataFrame:
         row |= group.iloc[0][["axis", "level", "yardstick", "presentations", "episodes"]].to_dict()
         row |= {"seeds": len(good), "failed": len(group) - len(good)}
         row["answers"] = "answer" in group["controls"].iloc[0]  # so episodes may end early
-        records = _records(good) if intervals else []
+        scored = _scored(good)
         for name in [*SCORES, "relative_mse"]:
             if intervals:
-                row |= _columns(name, with_interval([records], name))
+                row |= _columns(name, with_interval([scored], name))
             else:
                 row[name] = float(interquartile_mean(good[name].to_numpy(float)))
         rows.append(row | good[EXTRAS].astype(float).mean().to_dict())
@@ -72,7 +73,7 @@ def leaderboard(runs: pd.DataFrame) -> pd.DataFrame:
     runs = runs[contested] if contested.any() else runs
     rows, total = [], runs.groupby(CELL).ngroups
     for model, group in runs.groupby("model", sort=False):
-        cells = [_records(cell) for _, cell in succeeded(group).groupby(CELL)]
+        cells = [_scored(cell) for _, cell in succeeded(group).groupby(CELL)]
         row = {"model": model, "cells": f"{len(cells)} of {total}"}
         row["failed"] = int((group["status"] != "ok").sum())
         for name in [*RANKED, "balanced_accuracy"]:
@@ -91,9 +92,9 @@ def comparisons(runs: pd.DataFrame) -> pd.DataFrame:
     """
     rows = []
     for cell, group in succeeded(runs[~runs["yardstick"]]).groupby(CELL, sort=False):
-        models = {model: _records(part) for model, part in group.groupby("model", sort=False)}
+        models = {model: _scored(part) for model, part in group.groupby("model", sort=False)}
         for score, sign in COMPARED.items():
-            found = {model: estimate([records], score) for model, records in models.items()}
+            found = {model: estimate([scored], score) for model, scored in models.items()}
             ranked = sorted(found, key=lambda model: -sign * found[model].value)
             for first, second in combinations(ranked, 2):
                 gap = interval(difference(found[first], found[second]))
@@ -121,7 +122,7 @@ def leaders(pairs: pd.DataFrame) -> Iterator[dict[str, str]]:
         yield row
 
 
-def number(value: float, name: str) -> str:
+def _number(value: float, name: str) -> str:
     if pd.isna(value):
         return "undefined" if "skill" in name else "–"
     if name == "parameters":
@@ -138,12 +139,12 @@ def shown(table: pd.DataFrame, names: list[str], *, intervals: bool = True) -> p
         if table[name].dtype.kind != "f":
             columns[name] = table[name].astype(str)
         elif table[name].notna().any() or "skill" in name:
-            columns[name] = table[name].map(lambda value, name=name: number(value, name))
+            columns[name] = table[name].map(lambda value, name=name: _number(value, name))
             if "failed" in table:  # a model with no scores at all has no skill to be undefined
                 columns[name] = columns[name].mask(table["final_accuracy"].isna(), "–")
             if intervals and f"{name}_low" in table:
                 columns[name] += [
-                    "" if pd.isna(low) else f" [{number(low, name)}, {number(high, name)}]"
+                    "" if pd.isna(low) else f" [{_number(low, name)}, {_number(high, name)}]"
                     for low, high in zip(table[f"{name}_low"], table[f"{name}_high"], strict=True)
                 ]
     if "failed" in columns and not table["failed"].any():

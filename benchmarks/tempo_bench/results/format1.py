@@ -1,4 +1,4 @@
-"""Completing the rows of results format 1.
+"""Bringing the JSON of results format 1 up to format 2, before it is checked against the schema.
 
 Format 1 lacks `balanced_accuracy` and the size of each block of episodes. Its `copy_accuracy` is
 the share of steps with the first label, where format 2 has the share with the commonest label.
@@ -6,6 +6,7 @@ the share of steps with the first label, where format 2 has the share with the c
 
 import json
 import math
+import re
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from tempo_env.scoring.metrics import balanced_accuracy, best_constant_answer
 from tempo_env.tasks import BUILT_IN
 
 _TEST_SEED = 0  # of every run in format 1
+_TITLE = re.compile(r"(.+?), (.+?), (.+?)(, seed \d+)?\Z", re.DOTALL)
 
 
 class _Steps(NamedTuple):
@@ -27,7 +29,28 @@ class _Steps(NamedTuple):
     by_both: np.ndarray  # (blocks, labels)
 
 
-def to_format_2(row: dict[str, Any]) -> dict[str, Any]:
+def names_in_title(title: str) -> tuple[str, str, str, bool]:
+    """A run's model, env and training condition, and whether its title gives a seed."""
+    model, env, trained_on, seed = _TITLE.findall(title)[0]
+    return model, env, trained_on, bool(seed)
+
+
+def upgraded_run(run: dict[str, Any]) -> dict[str, Any]:
+    """A stored run whose tests have the fields of format 2."""
+    if "tests" not in run:  # it chose from a grid
+        return run
+    job, (_, env, _, _) = run["settings"], names_in_title(run["title"])
+    shared = {"status": "ok", "env": env, "episodes": job["episodes"], "steers": False}
+    if "validation_accuracy" in run:  # only runs on recordings have it
+        shared["facts"] = {}
+    tests = [
+        upgraded_row(shared | {"conditions": test["conditions"]} | measures)
+        for test, measures in zip(job["tests"], run["tests"], strict=True)
+    ]
+    return run | {"tests": tests}
+
+
+def upgraded_row(row: dict[str, Any]) -> dict[str, Any]:
     """The row with the fields of format 2. `copy_accuracy` is NaN if it cannot be recovered."""
     if row["status"] != "ok":
         return row
@@ -89,7 +112,8 @@ def _inferred(row: dict[str, Any], finals: np.ndarray) -> _Steps:
     division = others / max(others.sum(), 1)
     first, first_by_block = row["copy_accuracy"], np.array(row["blocks"]["copy_accuracy"])
     unequal_lengths = not math.isclose(row["steps_seen"][-1], row["steps_used"])
-    lengths_follow_labels = unequal_lengths and ("facts" in row or row.get("steers"))
+    is_recording = "facts" in row  # format 1 has no other sign of it
+    lengths_follow_labels = unequal_lengths and (is_recording or row.get("steers"))
     if lengths_follow_labels and np.count_nonzero(others) > 1 and first < 0.5:
         division = np.full(len(others), np.nan)
     by_block = finals * row["steps_used"]

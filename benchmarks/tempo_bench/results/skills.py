@@ -1,23 +1,16 @@
 """Skills, and how a run's scores depend on each block of its test episodes."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from tempo_bench.evaluation.measures import COUNTED_IN
+from tempo_bench.results.rows import Measures
 from tempo_bench.results.statistics import jackknife_variance, leave_each_block_out
 
 CLEAR_LEAD = 3  # standard errors by which the yardstick must beat the floor
-
-# For each score that is kept by block, the count that it is a mean over.
-COUNTED_IN = {
-    "mse": "targets",
-    "copy_mse": "targets",
-    "step_accuracy": "steps",
-    "copy_accuracy": "steps",
-    "final_accuracy": "finals",
-}
 
 
 class Skill(NamedTuple):
@@ -34,28 +27,63 @@ SKILLS = {
 }
 
 
-def replicates(row: Mapping[str, Any], score: str) -> np.ndarray:
-    """A row's score with each block of its test episodes left out in turn."""
-    blocks = row["blocks"]
-    return leave_each_block_out(row[score], blocks[score], blocks[COUNTED_IN[score]])
+class Yardstick(NamedTuple):
+    """The scores that count as a skill of 1, and the names of the skills that they define."""
+
+    measures: Measures
+    skills: list[str]
+
+    @classmethod
+    def of(cls, measures: Measures) -> Self:
+        """A skill is defined where these scores are so far above the floor that the gap is sure."""
+        return cls(measures, [name for name in SKILLS if _leads_clearly(measures, SKILLS[name])])
 
 
-def is_defined(skill: Skill, yardstick: Mapping[str, Any]) -> bool:
-    """Whether the yardstick's row is so far ahead of the floor that the gap can be a unit."""
-    lead = skill.better * (yardstick[skill.score] - yardstick[skill.floor])
-    gaps = replicates(yardstick, skill.score) - replicates(yardstick, skill.floor)
+@dataclass(frozen=True)
+class ScoredRun:
+    """A finished run under one test condition, beside its yardstick if it has one."""
+
+    seed: int
+    episodes: int
+    measures: Measures
+    yardstick: Yardstick | None = None
+
+    def score(self, name: str) -> float:
+        """A field of `measures`, a skill, or "relative_mse". NaN if it is undefined."""
+        if name == "relative_mse":
+            return self.measures.mse / (self.measures.copy_mse or math.nan)
+        if name not in SKILLS:
+            return float(getattr(self.measures, name))
+        if self.yardstick is None or name not in self.yardstick.skills:
+            return math.nan
+        skill, best = SKILLS[name], self.yardstick.measures
+        floor, ceiling = getattr(best, skill.floor), getattr(best, skill.score)
+        share = (self.score(skill.score) - floor) / (ceiling - floor)
+        return float(share) + 0.0  # adding 0 turns −0 into 0
+
+    def replicates(self, name: str) -> np.ndarray:
+        """A defined score, with each block of test episodes left out in turn.
+
+        For a skill, the block is left out of the run, the floor and the yardstick alike.
+        """
+        own = self.measures
+        with np.errstate(invalid="ignore", divide="ignore"):  # one block may hold a whole divisor
+            if name == "relative_mse":
+                return np.asarray(_replicates(own, "mse") / _replicates(own, "copy_mse"))
+            if name not in SKILLS:
+                return _replicates(own, name)
+            assert self.yardstick is not None
+            skill, best = SKILLS[name], self.yardstick.measures
+            floor, ceiling = _replicates(best, skill.floor), _replicates(best, skill.score)
+            return np.asarray((_replicates(own, skill.score) - floor) / (ceiling - floor))
+
+
+def _replicates(measures: Measures, score: str) -> np.ndarray:
+    means, sizes = getattr(measures.blocks, score), getattr(measures.blocks, COUNTED_IN[score])
+    return leave_each_block_out(getattr(measures, score), means, sizes)
+
+
+def _leads_clearly(measures: Measures, skill: Skill) -> bool:
+    lead = skill.better * (getattr(measures, skill.score) - getattr(measures, skill.floor))
+    gaps = _replicates(measures, skill.score) - _replicates(measures, skill.floor)
     return bool(lead > CLEAR_LEAD * math.sqrt(jackknife_variance(gaps).size) + 1e-12)
-
-
-def skill_of(skill: Skill, row: Mapping[str, Any], yardstick: Mapping[str, Any]) -> float:
-    """A row's skill, where `is_defined` holds for its yardstick."""
-    floor = yardstick[skill.floor]
-    return float((row[skill.score] - floor) / (yardstick[skill.score] - floor)) + 0.0  # not −0
-
-
-def skill_replicates(
-    skill: Skill, row: Mapping[str, Any], yardstick: Mapping[str, Any]
-) -> np.ndarray:
-    """A row's skill with each block left out of the run, the floor and the yardstick alike."""
-    floor, ceiling = replicates(yardstick, skill.floor), replicates(yardstick, skill.score)
-    return np.asarray((replicates(row, skill.score) - floor) / (ceiling - floor))

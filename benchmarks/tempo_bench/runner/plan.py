@@ -2,12 +2,13 @@
 
 import json
 import logging
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
-from tempo_bench.runner.jobs import Entrant, Job, Setup
-from tempo_bench.runner.user_source import Source
+from tempo_bench.results.rows import IDEAL, NEAREST, YARDSTICKS
+from tempo_bench.runner.jobs import Job, ModelSpec, TaskSpec
+from tempo_bench.runner.user_code.source import Source
 from tempo_bench.suite import Condition, Entry, Suite
 from tempo_env.registry import get_task
 from tempo_env.tasks import BUILT_IN
@@ -20,11 +21,19 @@ Grid = tuple[dict[str, Any], ...]
 
 GRID_SIZE = 2
 DEFAULT_EPISODES = 2000
-YARDSTICKS = IDEAL, NEAREST = "ideal", "nearest-neighbour"
 
 
-class Run(NamedTuple):
-    """A job, with the names under which its results appear."""
+@dataclass(frozen=True)
+class PlannedRun:
+    """A job, with the names under which its results appear.
+
+    Attributes:
+        env, model: Their names in the suite.
+        training, tests: The conditions of the job's training, and of each of its tests.
+        job: The work itself.
+        tuning: The job that must first choose the model's settings, if there is a choice.
+        yardstick, asked_for, tuned: As in a row's `Heading`.
+    """
 
     env: str
     model: str
@@ -32,49 +41,54 @@ class Run(NamedTuple):
     tests: list[Condition]
     job: Job
     tuning: Job | None = None
-    yardstick: bool = False  # whether skills are measured against it
+    yardstick: bool = False
     asked_for: bool = True
-    tuned: bool = False  # whether its suite lets models choose from their grids
+    tuned: bool = False
 
 
-def plan(suite: Suite, tasks: Mapping[str, BaseTask]) -> list[Run]:
-    """The runs of a suite. `tasks` holds those of its envs that are not registered."""
+class _Trial(NamedTuple):
+    """One env under one training condition, with its tests and the labels of its models."""
+
+    env: str
+    models: list[str]
+    training: Condition
+    tests: list[Condition]
+    training_task: TaskSpec
+    test_tasks: tuple[TaskSpec, ...]
+    episodes: int
+
+
+def plan(suite: Suite, tasks: Mapping[str, BaseTask]) -> list[PlannedRun]:
+    """The runs of a suite, with a yardstick for each test.
+
+    Args:
+        suite: What to run.
+        tasks: Those of its envs that are not registered, by name.
+
+    Raises:
+        ValueError: If a model cannot be made, a condition does not suit its task, names clash, or
+            a test has another number of sensors than its training.
+    """
     labels = [entry.label for entry in suite.models]
     if len(set(labels)) < len(labels):
         raise ValueError(f"two models share a name among {labels}; give each a name of its own")
-    entries = [entry for entry in suite.models if entry not in map(_plain, YARDSTICKS)]
-    if taken := set(YARDSTICKS) & {entry.label for entry in entries}:
+    yardsticks = {name: Entry(model=name) for name in YARDSTICKS}
+    entries = [entry for entry in suite.models if entry not in yardsticks.values()]
+    if taken := yardsticks.keys() & {entry.label for entry in entries}:
         raise ValueError(f"{taken.pop()!r} names a yardstick; give a changed one a name of its own")
-    entrants, runs = [(entry, *_entrant(entry, suite.tune)) for entry in entries], []
-    ideal, nearest = (_entrant(_plain(name))[0] for name in YARDSTICKS)
-    as_entrant = [(_plain(NEAREST), *_entrant(_plain(NEAREST)))] if NEAREST in labels else []
-    for only, env, training, tests, setup, exams in _cells(suite, tasks):
-        task, where = setup.task, f"{env}, {training.name}"
-        episodes = _test_episodes(suite, env, task)
-        if not task.is_simulated:
-            job = Job(f"{NEAREST}, {where}", nearest, setup, 1, 0, exams, episodes)
-            runs.append(Run(env, NEAREST, training, tests, job, None, True))
-        else:
-            asked_for = IDEAL in (labels if only is None else only)
-            for test, exam in zip(tests, exams, strict=True):
-                job = Job(f"{IDEAL}, {env}, {test.name}", ideal, exam, 1, 0, (exam,), episodes)
-                runs.append(Run(env, IDEAL, training, [test], job, None, True, asked_for))
-        budget = suite.budget(task)
-        for entry, entrant, grid in entrants + as_entrant if task.is_simulated else entrants:
-            if only is not None and entry.label not in only:
-                continue
-            job = Job(f"{entry.label}, {where}", entrant, setup, budget)
-            tuning = None
-            if len(grid) > 1:
-                tuning = replace(job, title=f"tuning {job.title}", grid=grid)
-            else:
-                job = replace(job, chosen=grid[0])
-            for seed in range(entry.seeds or suite.seeds):
-                title = f"{job.title}, seed {seed}"
-                seeded = replace(job, title=title, seed=seed, tests=exams, episodes=episodes)
-                runs.append(
-                    Run(env, entry.label, training, tests, seeded, tuning, tuned=suite.tune)
-                )
+    models = {entry.label: checked_model(entry, tune=suite.tune) for entry in entries}
+    models |= {name: checked_model(entry) for name, entry in yardsticks.items()}
+
+    runs = []
+    for trial in _trials(suite, tasks):
+        task = trial.training_task.task
+        yardstick, budget = yardstick_of(task), suite.budget(task)
+        runs += _yardstick_runs(trial, models[yardstick][0])
+        # In a simulation, the nearest neighbour competes like any other model.
+        competitors = [*entries, yardsticks[NEAREST]] if yardstick == IDEAL else entries
+        for entry in competitors:
+            if entry.label in trial.models:
+                runs += _model_runs(suite, trial, entry, *models[entry.label], budget)
     if IDEAL in labels and not any(run.model == IDEAL for run in runs):
         log.warning(f"recordings have no ideal observer; their yardstick is {NEAREST}")
     if idle := {entry.label for entry in entries} - {run.model for run in runs}:
@@ -82,60 +96,112 @@ def plan(suite: Suite, tasks: Mapping[str, BaseTask]) -> list[Run]:
     return runs
 
 
-def _plain(model: str) -> Entry:
-    return Entry(model=model)
+def yardstick_of(task: BaseTask) -> Literal["ideal", "nearest-neighbour"]:
+    """The model whose scores on a task count as a skill of 1."""
+    return IDEAL if task.is_simulated else NEAREST
 
 
-def _cells(suite: Suite, tasks: Mapping[str, BaseTask]) -> list[Any]:
-    cells, named = [], set()
+def _yardstick_runs(trial: _Trial, model: ModelSpec) -> Iterator[PlannedRun]:
+    """The nearest neighbour is trained once. The ideal observer is told each test's laws."""
+    env, training, episodes = trial.env, trial.training, trial.episodes
+    if model.name == NEAREST:
+        title = f"{NEAREST}, {env}, {training.name}"
+        job = Job(title, model, trial.training_task, 1, tests=trial.test_tasks, episodes=episodes)
+        yield PlannedRun(env, NEAREST, training, trial.tests, job, yardstick=True)
+        return
+    asked_for = IDEAL in trial.models
+    for test, task in zip(trial.tests, trial.test_tasks, strict=True):
+        job = Job(f"{IDEAL}, {env}, {test.name}", model, task, 1, tests=(task,), episodes=episodes)
+        yield PlannedRun(env, IDEAL, training, [test], job, yardstick=True, asked_for=asked_for)
+
+
+def _model_runs(
+    suite: Suite, trial: _Trial, entry: Entry, model: ModelSpec, grid: Grid, budget: int
+) -> Iterator[PlannedRun]:
+    """A run for each seed. They share one tuning job, if the grid leaves a choice."""
+    title = f"{entry.label}, {trial.env}, {trial.training.name}"
+    job, tuning = Job(title, model, trial.training_task, budget), None
+    if len(grid) > 1:
+        tuning = replace(job, title=f"tuning {title}", grid=grid)
+    else:
+        job = replace(job, chosen=grid[0])
+    job = replace(job, tests=trial.test_tasks, episodes=trial.episodes)
+    for seed in range(entry.seeds or suite.seeds):
+        seeded = replace(job, title=f"{title}, seed {seed}", seed=seed)
+        yield PlannedRun(
+            trial.env, entry.label, trial.training, trial.tests, seeded, tuning, tuned=suite.tune
+        )
+
+
+def _trials(suite: Suite, tasks: Mapping[str, BaseTask]) -> list[_Trial]:
+    trials, cells = [], set()
     for study in suite.study:
+        models = [entry.label for entry in suite.models] if study.models is None else study.models
         for env in dict.fromkeys(study.envs):
+            source = tasks.get(env, env)
             for training, tests in study.trainings():
-                for test in tests:
-                    if (env, training.name, test.name) in named:
+                trained = _task_spec(source, training)
+                tested = tuple(trained if t is training else _task_spec(source, t) for t in tests)
+                for test, spec in zip(tests, tested, strict=True):
+                    if (env, training.name, test.name) in cells:
                         raise ValueError(f"{env} has two conditions named {test.name!r}")
-                    named.add((env, training.name, test.name))
-                setup = _setup(tasks.get(env, env), training)
-                exams = [setup if t is training else _setup(tasks.get(env, env), t) for t in tests]
-                cells.append((study.models, env, training, tests, setup, tuple(exams)))
-    return cells
+                    cells.add((env, training.name, test.name))
+                    _check_sensors(f"{env}, {test.name}", trained.task, spec.task)
+                episodes = _test_episodes(suite, env, trained.task)
+                trials.append(_Trial(env, models, training, tests, trained, tested, episodes))
+    return trials
 
 
-def _setup(env: str | BaseTask, condition: Condition) -> Setup:
+def _task_spec(env: str | BaseTask, condition: Condition) -> TaskSpec:
+    """A built-in task travels as its id, and any other whole, since a worker cannot look it up."""
     task = get_task(env, **condition.values)
-    return Setup(env, condition.values) if env in BUILT_IN else Setup(task)
+    return TaskSpec(env, condition.values) if env in BUILT_IN else TaskSpec(task)
 
 
-def _entrant(entry: Entry, tune: bool = False) -> tuple[Entrant, Grid]:
-    """A model and, if it is to be tuned, its grid.
+def _check_sensors(test_name: str, training: BaseTask, test: BaseTask) -> None:
+    trained, tested = training.layout.channels, test.layout.channels
+    if trained != tested:
+        raise ValueError(
+            f"the test {test_name} has {tested} sensor(s), but its training has {trained}, and a "
+            "model has one input and one prediction for each sensor that it was trained with. "
+            "Test at other angles of as many sensors, or use sweep to train at each level"
+        )
 
-    Its identity includes its defaults, since those may change too.
+
+def checked_model(entry: Entry, *, tune: bool = False) -> tuple[ModelSpec, Grid]:
+    """A model that is known to be makeable, and the settings to choose among.
+
+    Its identity includes its defaults, since those may change too. Without `tune`, the grid has
+    one empty candidate.
+
+    Raises:
+        ValueError: If the model cannot be made with its settings, or with those of its grid.
     """
-    spec, source = entry.model, None
-    if is_file_spec(spec):
-        source = Source.of(spec, entry.settings)
-        spec = f"{source.file_name}:{source.class_name}"
-    entrant = Entrant(spec, entry.settings, {}, source)
-    with entrant.running():
+    name, source = entry.model, None
+    if is_file_spec(name):
+        source = Source.of(name, entry.settings)
+        name = f"{source.file_name}:{source.class_name}"
+    model = ModelSpec(name, entry.settings, {}, source)
+    with model.running():
         try:
-            agent = entrant.make({})
+            agent = model.make({})
         except TypeError as error:
             raise ValueError(f"{entry.label} cannot be made with its settings: {error}") from None
         if source:
-            source.loaded = entrant.reads()
-        grid = _grid(entry.label, entrant, agent.grid) if tune else ({},)
+            source.loaded = model.reads()
+        grid = _grid(entry.label, model, agent.grid) if tune else ({},)
     if source:
-        for name in source.loaded:
-            source.expect(name)
+        for file in source.loaded:
+            source.expect(file)
     identity = {
-        "name": spec,
+        "name": name,
         "settings": json.loads(json.dumps(agent.settings | entry.settings)),
         "source": source.code if source else {},
     }
-    return replace(entrant, identity=identity), grid
+    return replace(model, identity=identity), grid
 
 
-def _grid(label: str, entrant: Entrant, grid: Any) -> Grid:
+def _grid(label: str, model: ModelSpec, grid: Any) -> Grid:
     """The distinct candidates in an agent's `grid`, without the settings that the suite fixes."""
     is_list = isinstance(grid, list | tuple) and len(grid) > 0
     if not is_list or not all(isinstance(candidate, dict) for candidate in grid):
@@ -149,8 +215,8 @@ def _grid(label: str, entrant: Entrant, grid: Any) -> Grid:
     for candidate in grid:
         try:
             json.dumps(candidate)  # the choice is stored
-            free = {name: candidate[name] for name in candidate if name not in entrant.settings}
-            entrant.make(free)
+            free = {name: candidate[name] for name in candidate if name not in model.settings}
+            model.make(free)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{label} cannot use {candidate} from its grid: {error}") from None
         if free not in distinct:

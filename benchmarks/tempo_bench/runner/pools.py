@@ -26,8 +26,13 @@ class Lost(RuntimeError):
 
 
 class Pool(Protocol):
+    """Something that applies a function to items in other processes."""
+
     def run(self, work: Work, items: Sequence[Any], started: Started) -> Iterator[tuple[Any, Any]]:
-        """Yield each item with `work(item)` as it ends."""
+        """Yield each item with `work(item)` as it ends, or with `Lost` if its process died.
+
+        `started(item)` is called as an item starts, if the pool can tell.
+        """
 
     def close(self) -> None:
         """Stop at once."""
@@ -55,6 +60,7 @@ class LocalPool:
         self._busy: dict[Future[Any], tuple[ProcessPoolExecutor, Any]] = {}
 
     def run(self, work: Work, items: Sequence[Any], started: Started) -> Iterator[tuple[Any, Any]]:
+        """As `Pool.run`. Items start in order."""
         waiting = list(items)[::-1]
         while waiting or self._busy:
             while waiting and len(self._busy) < self._size:
@@ -71,6 +77,7 @@ class LocalPool:
                     yield item, future.result()
 
     def close(self) -> None:
+        """Kill the busy processes, and let the idle ones end."""
         for worker, _ in self._busy.values():
             for process in worker._processes.values():
                 process.kill()
@@ -98,7 +105,7 @@ class ClusterPool:
             raise ConnectionError(f"no Dask scheduler answers at {address}: {error}") from None
 
     def run(self, work: Work, items: Sequence[Any], started: Started) -> Iterator[tuple[Any, Any]]:
-        """Raises a ConnectionError if the scheduler is lost."""
+        """As `Pool.run`. Raises a ConnectionError if the scheduler is lost."""
         try:
             yield from self._results(work, items)
         except (OSError, CancelledError, self._dask.client.ClosedClientError):
@@ -134,4 +141,5 @@ class ClusterPool:
                 self._dask.wait(list(futures), POLL_SECONDS, return_when="FIRST_COMPLETED")
 
     def close(self) -> None:
+        """Leave the cluster, which cancels this command's jobs."""
         self._client.close()

@@ -6,7 +6,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 
-class Board:
+class ProgressBoard:
+    """A context in which `total` jobs start and finish, under the name of their `stage`."""
+
     def __init__(self, stage: str, total: int) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         title = TextColumn("{task.description}", markup=False)
@@ -25,9 +27,11 @@ class Board:
             self._bars.stop()
 
     def start(self, title: str) -> None:
+        """Show a job as running."""
         self._running[title] = self._bars.add_task(f"  {title}", total=None)
 
     def finish(self, title: str, error: str | None = None) -> None:
+        """Count a job as ended. Its `error`, if it failed, is always printed."""
         self._done += 1
         self._bars.advance(self._all)
         if title in self._running:

@@ -8,11 +8,13 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from tempo_bench.results.reads import inputs_of
 from tempo_bench.runner.execution import execute
-from tempo_bench.runner.jobs import Job, digest
+from tempo_bench.runner.jobs import Job
 from tempo_bench.runner.pools import LocalPool, Lost
-from tempo_bench.runner.user_source import Source, inputs_of
-from tempo_bench.runner.watching import files_in
+from tempo_bench.runner.user_code.source import Source
+from tempo_bench.runner.user_code.watching import files_in
+from tempo_bench.util.names import digest
 
 MOST_BYTES = 2**26  # in a file that is sent
 MOST_PLACEHOLDERS = 2000
@@ -25,7 +27,7 @@ def pack(jobs: Iterable[Job]) -> None:
     """
     trials: dict[str, Job] = {}
     for job in jobs:
-        if source := job.entrant.source:
+        if source := job.model.source:
             for chosen in job.grid or [job.chosen]:
                 tests = job.tests[:1] or (job.training,)
                 trial = replace(job, presentations=1, tests=tests, episodes=2, seed=0)
@@ -34,9 +36,10 @@ def pack(jobs: Iterable[Job]) -> None:
 
     names: dict[Source | None, set[str]] = defaultdict(set)
     with closing(LocalPool()) as pool:
-        for trial, outcome in pool.run(execute, list(trials.values()), lambda trial: None):
-            reads = {} if isinstance(outcome, Lost) else outcome.reads
-            names[trial.entrant.source] |= inputs_of(reads).keys()
+        groups = [[trial] for trial in trials.values()]
+        for (trial,), outcomes in pool.run(execute, groups, lambda group: None):
+            reads = {} if isinstance(outcomes, Lost) else outcomes[0].reads
+            names[trial.model.source] |= inputs_of(reads).keys()
     for source, read in names.items():
         assert source is not None
         source.copies = _copies(source, {*read, *source.code, *source.named, *source.loaded})

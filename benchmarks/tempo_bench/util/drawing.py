@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from typing import Any, NamedTuple
 
 from matplotlib import colormaps, rc_context
@@ -14,6 +15,8 @@ STYLE = {
 }  # fmt: skip
 WIDTH = 11.0  # inches
 
+_LONG_LIST = re.compile(r"\[(-?[\d.]+)(?:, -?[\d.]+){3,}, (-?[\d.]+)\]")  # five numbers or more
+
 
 class Drawing(NamedTuple):
     """A figure, with its place on a page and the kinds of file that are wanted of it."""
@@ -25,6 +28,7 @@ class Drawing(NamedTuple):
 
 
 def render(drawing: Drawing) -> dict[str, bytes]:
+    """The content of each of a drawing's files, by kind."""
     files = {kind: io.BytesIO() for kind in drawing.kinds}
     with rc_context(STYLE):  # type: ignore[arg-type]
         for kind, file in files.items():
@@ -34,9 +38,22 @@ def render(drawing: Drawing) -> dict[str, bytes]:
 
 
 def plain(text: object, most: int = 48) -> str:
-    """Users' text as matplotlib must be given it, so that $x$ is not set as mathematics."""
+    """Users' text as matplotlib must be given it, so that $x$ is not set as mathematics.
+
+    Text of more than `most` characters is shortened: first a long list of numbers, such as the
+    angles of many sensors, to its length and its ends, and then the text's end.
+    """
     text = str(text)
-    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+    if len(text) > most:
+        text = _LONG_LIST.sub(_length_and_ends, text)
+    if len(text) > most:
+        text = text[: most - 1] + "…"
+    return text.replace("$", r"\$")
+
+
+def _length_and_ends(numbers: re.Match[str]) -> str:
+    length = numbers[0].count(",") + 1
+    return f"{length} [{numbers[1]}…{numbers[2]}]"
 
 
 def colour(index: int) -> tuple[float, ...]:

@@ -4,11 +4,11 @@ A file is removed only if the manifest has its name and its hash. Any other file
 """
 
 import base64
-import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from tempo_bench.util.names import hash_of
 from tempo_bench.util.outputs import LOCK, MANIFEST, REPORT, TABLE_SUFFIXES, TABLES, lock_of
 from tempo_env.util.files import write_atomically
 
@@ -18,7 +18,7 @@ def replace_exports(folder: Path, files: Mapping[str, bytes]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with lock_of(folder):
         earlier = _exports_in(folder)
-        hashes = {name: _hash(content) for name, content in files.items()}
+        hashes = {name: hash_of(content) for name, content in files.items()}
         for name in earlier.keys() - files.keys():
             (folder / name).unlink()
         # If this is interrupted, each file is then still listed, with either of its contents.
@@ -35,7 +35,7 @@ def _write_manifest(folder: Path, entries: list[tuple[str, str]]) -> None:
 def _exports_in(folder: Path) -> dict[str, str]:
     """The hash of each export that is still as Tempo wrote it."""
     present = {
-        path.relative_to(folder).as_posix(): _hash(path.read_bytes())
+        path.relative_to(folder).as_posix(): hash_of(path.read_bytes())
         for pattern in REPORT
         for path in folder.glob(pattern)
         if pattern not in (LOCK, MANIFEST) and path.is_file()
@@ -62,7 +62,3 @@ def _shown_in_report(folder: Path) -> list[str]:
         if all((folder / form).is_file() for form in forms):
             names += forms
     return names
-
-
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]

@@ -7,4 +7,5 @@ PUBLISHED = Path(__file__).parent.with_name("published")
 
 
 def suite_names() -> list[str]:
+    """The names of the built-in suites."""
     return sorted(path.stem for path in SUITES.glob("*.toml"))

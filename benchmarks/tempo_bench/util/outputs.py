@@ -22,7 +22,7 @@ REPORT = (
 )
 RUN = "runs/" + "[0-9a-f]" * 16 + "*"
 RESULTS = ("results.csv", "results.json.gz", "runs/rows.json.gz", RUN, *REPORT)
-PAPERS = ("claims.csv", "networks/*/seed-*.safetensors", *REPORT)
+PAPERS = ("claims.csv", "networks/index.csv", f"networks/{RUN}", *REPORT)
 
 
 def lock_of(folder: Path) -> BaseFileLock:

@@ -15,10 +15,13 @@ _MARKUP = re.compile(r"([\\`*<>|$&~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[]))")
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write `as_csv` of a table, atomically."""
     write_atomically(path, as_csv(table))
 
 
 def as_csv(table: pd.DataFrame) -> str:
+    """A table as CSV. Text that a spreadsheet would run as a formula gets a quote before it."""
+
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 

@@ -17,9 +17,8 @@ from typing import Any
 import tempo_bench
 import tempo_env
 import tempo_models
-
-MISSING = "missing"  # the fingerprint of a file that is not there
-CHANGED = "changed"  # of a file that was read twice, with different contents
+from tempo_bench.results.reads import CHANGED, MISSING
+from tempo_bench.util.names import hash_of
 
 # The audit events that name a file, and which of their arguments it is. "import" names only
 # compiled extensions.
@@ -63,6 +62,7 @@ class FileLog:
         return os.path.relpath(absolute)
 
     def note_read(self, path: str) -> None:
+        """Keep the fingerprint of a file that is being opened, unless the code wrote it."""
         if path not in self.written:
             found = fingerprint(path)
             if self.read.setdefault(path, found) != found:
@@ -73,7 +73,7 @@ def fingerprint(path: str) -> str:
     """A hash of a file's content or, if `path` ends with a slash, of a folder's file names."""
     try:
         if path.endswith("/"):
-            return hashlib.sha256(os.fsencode("/".join(files_in(path)))).hexdigest()[:16]
+            return hash_of(os.fsencode("/".join(files_in(path))))
         if not os.path.isfile(path):
             return MISSING
         with open(path, "rb") as file:

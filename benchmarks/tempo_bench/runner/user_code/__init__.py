@@ -1,0 +1,1 @@
+"""Running a user's model file, and knowing which other files its scores rest on."""
