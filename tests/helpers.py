@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import tempo_models
+from tempo_env import Object, Task, Wall, load_recordings
 
 ROOT = Path(__file__).parent.parent
 STILL = {"sensor_noise": 0, "translation_noise": 0}
@@ -63,3 +64,27 @@ def write_wide(path, series, labels):
     lines = [",".join([label, *map(str, s)]) for s, label in zip(series, labels, strict=True)]
     path.write_text("\n".join(lines) + "\n")
     return path
+
+
+def awkward(kind):
+    """Tasks that take every rare path: overhangs, long outlines, gaps, tiny laps and switches."""
+    generator = np.random.default_rng(0)
+
+    def star(corners):
+        turns = np.exp(2j * np.pi * np.arange(corners) / corners)
+        points = generator.uniform(0.3, 2.4, corners) * turns + 0.5
+        return Object(np.column_stack([points.real, points.imag]))
+
+    def leaning(count):
+        heights = generator.uniform(0.1, 3, count)
+        inner = np.column_stack([np.linspace(3, 6, count) + 0.8 * heights, heights])
+        return Wall([(0, 0), (2.9, 0), *inner, (6.1, 0), (9, 0)])
+
+    if kind == "recordings":
+        series, labels = waves()
+        for values in series:
+            values[generator.integers(len(values), size=3)] = np.nan
+        return load_recordings((series, labels), presentations=2)
+    shape = star if kind == "objects" else leaning
+    shapes = {label: [shape(size) for size in (5, 16, 90)] for label in "abc"}
+    return Task(shapes, steps=[1, 2, 23], distance=[1, 3], presentations=2, translation_noise=0.9)

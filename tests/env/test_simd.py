@@ -6,8 +6,8 @@ import numba
 import numpy as np
 import pytest
 
-from helpers import waves
-from tempo_env import Object, Task, Wall, get_task, load_recordings, sample
+from helpers import awkward
+from tempo_env import get_task, sample
 from tempo_env.compiled.simd.branches import any_of, patched
 from tempo_env.compiled.simd.lanes import cast, least, total, where
 from tempo_env.compiled.simd.memory import put, rows, take
@@ -72,30 +72,6 @@ def test_gathers_rows_folds_and_patches_equal_numpy():
     assert np.array_equal(found[2], np.where(chosen["wide"] > 0, halves, a))
     before[1:9, 2] = chosen["wide"]
     assert np.array_equal(table, before)
-
-
-def awkward(kind):
-    """Tasks that take every rare path: overhangs, long outlines, gaps, tiny laps and switches."""
-    generator = np.random.default_rng(0)
-
-    def star(corners):
-        turns = np.exp(2j * np.pi * np.arange(corners) / corners)
-        points = generator.uniform(0.3, 2.4, corners) * turns + 0.5
-        return Object(np.column_stack([points.real, points.imag]))
-
-    def leaning(count):
-        heights = generator.uniform(0.1, 3, count)
-        inner = np.column_stack([np.linspace(3, 6, count) + 0.8 * heights, heights])
-        return Wall([(0, 0), (2.9, 0), *inner, (6.1, 0), (9, 0)])
-
-    if kind == "recordings":
-        series, labels = waves()
-        for values in series:
-            values[generator.integers(len(values), size=3)] = np.nan
-        return load_recordings((series, labels), presentations=2)
-    shape = star if kind == "objects" else leaning
-    shapes = {label: [shape(size) for size in (5, 16, 90)] for label in "abc"}
-    return Task(shapes, steps=[1, 2, 23], distance=[1, 3], presentations=2, translation_noise=0.9)
 
 
 every_kind = pytest.mark.parametrize("kind", ["objects", "walls", "recordings"])

@@ -17,23 +17,23 @@ from tempo_models.training.loss import loss_gradient
 SIGMA = 1.3
 
 
-def plain_elman(z, before, own):
+def plain_elman(z, before, unit_parameter):
     return (sigmoid(SIGMA * z),) * 3
 
 
-def plain_leaky(z, potential, own):
-    tau = 1 + own.exp()
+def plain_leaky(z, potential, unit_parameter):
+    tau = 1 + unit_parameter.exp()
     potential = (1 - 1 / tau) * potential + z / tau
     return sigmoid(SIGMA * potential), sigmoid(SIGMA * potential), potential
 
 
-def plain_paper_lstm(z, potential, own):
+def plain_paper_lstm(z, potential, unit_parameter):
     gate, candidate, out = sigmoid(SIGMA * z).chunk(3, dim=1)
     potential = potential + gate * candidate
     return out * sigmoid(SIGMA * potential), potential, potential
 
 
-def plain_lstm(z, cell, own):
+def plain_lstm(z, cell, unit_parameter):
     i, f, g, o = z.chunk(4, dim=1)
     cell = sigmoid(f) * cell + sigmoid(i) * g.tanh()
     return sigmoid(o) * cell.tanh(), sigmoid(o) * cell.tanh(), cell
@@ -88,7 +88,7 @@ def test_lstm_equals_torchs_given_the_same_weights():
 
 def test_the_loss_gradient_equals_autograd_and_ignores_padding():
     batch = sample("TempoObjects-v0", 6, seed=0, steps=[5, 40])
-    outputs, inside = torch.randn(*batch.labels.shape, 4, requires_grad=True), batch.labels >= 0
+    outputs, inside = torch.randn(*batch.labels.shape, 4, requires_grad=True), batch.inside
     change = torch.tensor(np.diff(batch.readings) / 0.1)[inside]
     loss = 2 * ((outputs[inside][:, 0] - change) ** 2).mean()
     loss += 3 * torch.nn.functional.cross_entropy(
