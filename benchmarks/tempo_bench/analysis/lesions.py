@@ -63,7 +63,7 @@ def lesion(model: Model, *lesions: Lesion) -> Model:
     """
     damaged = copy.deepcopy(as_fitted_model(model))
     matrices = damaged.weights()
-    removed = []
+    removed: list[tuple[str, np.ndarray]] = []
     for cut in lesions:
         masks = {
             name: _matching(cut, matrix)
