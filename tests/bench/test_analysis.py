@@ -91,6 +91,7 @@ def test_lesions_find_each_units_job_and_leave_the_model_alone():
         analysis.lesion(model, Lesion(source="h9"))
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
 @pytest.mark.parametrize("name", ["lstm", "esn", "rnnpb", "gru", "transformer", "recurrent-ppo"])
 def test_without_any_unit_the_output_ignores_the_past(name):
     size = fitted(name).hidden_size

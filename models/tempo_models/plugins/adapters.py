@@ -101,6 +101,13 @@ class Carrying(ModuleAdapter):
         fits_float32 = (_real(x).is_floating_point() and _real(x).itemsize <= 4 for x in leaves)
         self._dtype = torch.float32 if all(fits_float32) else torch.float64
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Copying or pickling torch's own description of a nesting gives a FutureWarning.
+        return self.__dict__ | {"_nesting": pytree.tree_unflatten(self._sizes, self._nesting)}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self.__dict__ = saved | {"_nesting": pytree.tree_structure(saved["_nesting"])}
+
     def _flat(self, state: Any) -> np.ndarray:
         leaves = [_real(x).reshape(len(x), -1).to(self._dtype) for x in pytree.tree_leaves(state)]
         return self.from_vectors(torch.cat(leaves, dim=1).numpy(force=True))
