@@ -79,7 +79,7 @@ def plan(suite: Suite, tasks: Mapping[str, BaseTask]) -> list[PlannedRun]:
     models = {entry.label: checked_model(entry, tune=suite.tune) for entry in entries}
     models |= {name: checked_model(entry) for name, entry in yardsticks.items()}
 
-    runs = []
+    runs: list[PlannedRun] = []
     for trial in _trials(suite, tasks):
         task = trial.training_task.task
         yardstick, budget = yardstick_of(task), suite.budget(task)
