@@ -24,17 +24,45 @@ def imports(nodes):
             yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
 
 
-def test_imports_point_one_way():
-    graph = {}
-    for level, package in enumerate(PACKAGES):
+# The top of each package. Each part may import only those before it.
+ORDER = {
+    "tempo_env": "util compiled geometry tasks registry dynamics recordings episodes scoring "
+    "render envs sb3",
+    "tempo_models": "agent linear_rnnpb engine cells base training plugins zoo registry",
+    "tempo_bench": "util suite evaluation results runner analysis report papers cli",
+}
+
+
+def modules():
+    for package in PACKAGES:
         for path in package.rglob("*.py"):
-            tree = ast.parse(path.read_bytes())
-            used = {name.partition(".")[0] for name in imports(ast.walk(tree))}
-            assert not used & {higher.name for higher in PACKAGES[level + 1 :]}, path
-            name = ".".join(path.relative_to(package.parent).with_suffix("").parts)
-            graph[name] = set(imports(tree.body))
+            yield (
+                path.relative_to(package.parent).with_suffix("").parts,
+                ast.parse(path.read_bytes()),
+            )
+
+
+def test_imports_point_one_way_between_packages_folders_and_modules():
+    parts = [(package, part) for package, order in ORDER.items() for part in order.split()]
+    graph = {}
+    for name, tree in modules():
+        graph[".".join(name)] = set(imports(tree.body))
+        if name[1] != "__init__":
+            higher = parts[parts.index(name[:2]) + 1 :]
+            used = {tuple(module.split(".")[:2]) for module in imports(ast.walk(tree))}
+            assert not used & {*higher, *((p,) for p, _ in higher if p != name[0])}, name
     assert len(graph) > 100
     graphlib.TopologicalSorter(graph).prepare()  # raises on a cycle of modules
+
+
+def test_the_benchmark_asks_an_agents_type_in_one_place():
+    probe = re.compile(r"(isinstance|hasattr|getattr|type)\((self\.)?(agent|model)\b[^.]")
+    asking = {
+        ".".join(name)
+        for name, tree in modules()
+        if name[0] == "tempo_bench" and name[1] != "suite" and probe.search(ast.unparse(tree))
+    }
+    assert asking == {"tempo_bench.evaluation.adapter"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

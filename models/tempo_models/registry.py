@@ -35,6 +35,7 @@ def names() -> list[str]:
 
 
 def zoo_class(name: str) -> Any:
+    """The class behind a name in the zoo. Only now is its module imported."""
     if name not in ZOO:
         raise ValueError(
             f"unknown model {name!r}; give one of {', '.join(ZOO)}, or your own as file.py:Class"
@@ -47,6 +48,17 @@ def make(name: str, **settings: Any) -> Any:
     """An unfitted agent, by its zoo name or as "file.py:Class".
 
     The class in a file may be a torch module, which goes through `from_torch`, or any agent.
+
+    Args:
+        name: One of `names()`, or "file.py:Class".
+        **settings: Those that differ from the model's defaults.
+
+    Returns:
+        The agent. Call its `fit` next.
+
+    Raises:
+        ValueError: If the name or a setting is unknown, or a setting's value is not allowed.
+        FileNotFoundError: If there is no such file.
     """
     if is_file_spec(name):
         return from_class(class_from_file(name), **settings)

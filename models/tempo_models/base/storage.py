@@ -18,6 +18,7 @@ UNREADABLE = safetensors.SafetensorError, json.JSONDecodeError, AttributeError, 
 
 
 def to_bytes(record: dict[str, Any], tensors: dict[str, np.ndarray]) -> bytes:
+    """The content of a model file."""
     tensors = {name: np.array(values, order="C") for name, values in tensors.items()}
     record = json.loads(json.dumps(record, default=lambda value: np.asarray(value).tolist()))
     text = json.dumps({"format": FORMAT, **record, "checksum": _checksum(FORMAT, record, tensors)})
@@ -27,6 +28,7 @@ def to_bytes(record: dict[str, Any], tensors: dict[str, np.ndarray]) -> bytes:
 def write(
     path: str | os.PathLike[str], record: dict[str, Any], tensors: dict[str, np.ndarray]
 ) -> None:
+    """Write a model file. If that fails, an earlier file at `path` stays as it was."""
     write_atomically(path, to_bytes(record, tensors))
 
 

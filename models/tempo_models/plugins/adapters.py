@@ -110,6 +110,11 @@ class Carrying(ModuleAdapter):
 
     def _flat(self, state: Any) -> np.ndarray:
         leaves = [_real(x).reshape(len(x), -1).to(self._dtype) for x in pytree.tree_leaves(state)]
+        if [leaf.shape[1] for leaf in leaves] != self._sizes:
+            raise ValueError(
+                f"the state of {type(self.module).__name__} has changed its size; it must keep one "
+                "size, or else grow from the first step on"
+            )
         return self.from_vectors(torch.cat(leaves, dim=1).numpy(force=True))
 
     def _nested(self, state: np.ndarray) -> Any:
@@ -156,7 +161,7 @@ def adapt(module: nn.Module, n_inputs: int, n_outputs: int, device: str) -> Repl
     """
     replaying = Replaying(module, n_outputs, device)
     shapes, state = [], None
-    for batch, steps in ((2, 5), (3, 7)):
+    for batch, steps in ((2, 5), (3, 1)):
         state = replaying.call(torch.zeros(batch, steps, n_inputs))[1]
         if state is None:
             return replaying

@@ -15,6 +15,7 @@ _homes: dict[str, str] = {}  # the folder that each model's neighbour was import
 
 
 def is_file_spec(name: str) -> bool:
+    """Whether a model's name is a user's file, and not a name in the zoo."""
     return isinstance(name, str) and (".py:" in name or name.endswith(".py"))
 
 
