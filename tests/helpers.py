@@ -12,6 +12,7 @@ ROOT = Path(__file__).parent.parent
 STILL = {"sensor_noise": 0, "translation_noise": 0}
 SMALL = {
     "recurrent-ppo": {"hidden_size": 5, "n_envs": 8, "n_steps": 16, "n_epochs": 1},
+    "deltanet": {"hidden_size": 6},
     "transformer": {"hidden_size": 8},
     "ideal": {"particles": 512},
     "ideal-active": {"particles": 512},

@@ -28,7 +28,7 @@ def imports(nodes):
 ORDER = {
     "tempo_env": "util compiled geometry tasks registry dynamics recordings episodes scoring "
     "render envs sb3",
-    "tempo_models": "agent linear_rnnpb engine cells base training plugins zoo registry",
+    "tempo_models": "agent linear_rnnpb engine cells graphs base training plugins zoo registry",
     "tempo_bench": "util suite evaluation results runner analysis report papers cli",
 }
 

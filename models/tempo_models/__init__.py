@@ -9,10 +9,32 @@ from tempo_models.registry import load, make, names
 if TYPE_CHECKING:
     from tempo_models.base.binding import bind
     from tempo_models.base.model import Model
+    from tempo_models.plugins.exporting import export
     from tempo_models.plugins.outside import from_torch
+    from tempo_models.plugins.own_loop import dataset
+    from tempo_models.training.examples import loss
 
-__all__ = ["Agent", "Model", "bind", "from_torch", "load", "make", "names"]
+__all__ = [
+    "Agent",
+    "Model",
+    "bind",
+    "dataset",
+    "export",
+    "from_torch",
+    "load",
+    "loss",
+    "make",
+    "names",
+]
 
 __getattr__ = lazy_names(
-    __name__, {"Model": "base.model", "bind": "base.binding", "from_torch": "plugins.outside"}
+    __name__,
+    {
+        "Model": "base.model",
+        "bind": "base.binding",
+        "dataset": "plugins.own_loop",
+        "loss": "training.examples",
+        "export": "plugins.exporting",
+        "from_torch": "plugins.outside",
+    },
 )

@@ -20,8 +20,12 @@ ZOO = {
     "lstm": ("lstm:LSTM", "today's LSTM"),
     "rnnpb": ("rnnpb:RNNPB", "parametric biases, inferred online from prediction error"),
     "resonator": ("resonator:Resonator", "damped oscillators, with evidence pooled over time"),
-    "gru": ("gru:GRU", "torch.nn.GRU, plugged in as an outside module"),
-    "transformer": ("transformer:Transformer", "a small causal transformer, plugged in likewise"),
+    "gru": ("gru:GRU", "gated recurrent units, as torch.nn.GRU"),
+    "mingru": ("mingru:MinGRU", "the minimal GRU, whose gate sees only the input"),
+    "lru": ("lru:LRU", "the linear recurrent unit, with complex eigenvalues"),
+    "mamba": ("mamba:Mamba", "the selective state-space block"),
+    "deltanet": ("deltanet:DeltaNet", "the gated delta rule, with a matrix as its state"),
+    "transformer": ("transformer:Transformer", "a small causal transformer, as a torch module"),
     "nearest-neighbour": ("neighbour:NearestNeighbour", "the training series most like it so far"),
     "ideal": ("ideal.observer:Ideal", "the Bayesian observer that knows the task"),
     "ideal-active": ("ideal.active:IdealActive", "that observer, choosing where to look"),
@@ -68,6 +72,8 @@ def make(name: str, **settings: Any) -> Any:
         if setting not in known:
             allowed = f"its settings are {', '.join(known)}" if known else "it has none"
             raise ValueError(f"{name} has no setting {setting!r}; {allowed}")
+    if settings.get("parameters") is not None and kind.width_name in settings:
+        raise ValueError(f"parameters decides {kind.width_name}; give only one of the two")
     return kind(**settings)
 
 
@@ -109,7 +115,7 @@ def load(path: str | os.PathLike[str], module: Any = None) -> Any:
     record = Record.from_json(written)
     stored_probe = {name: tensors.pop(name) for name in probe.NAMES if name in tensors}
     if record.model in ZOO:
-        model = make(record.model, **record.settings)
+        model = zoo_class(record.model)(**record.settings)
     elif record.module is None:
         raise ValueError(f"{path} holds a {record.model!r} model, which this Tempo does not have")
     elif module is None:
@@ -118,12 +124,12 @@ def load(path: str | os.PathLike[str], module: Any = None) -> Any:
             f"as in load(path, module={record.module}) or --module file.py:{record.module}"
         )
     else:
-        from tempo_models.plugins.outside import from_torch
+        from tempo_models.plugins.outside import Outside
 
         kind = class_from_file(module) if isinstance(module, str) else module
-        if getattr(kind, "__name__", kind) != record.module:
+        if not isinstance(kind, type) or kind.__name__ != record.module:
             raise ValueError(f"{path} holds the weights of a {record.module}, not of {kind}")
-        model = from_torch(kind, **record.settings)
+        model = Outside(module_class=kind, **record.settings)
     model._use_record(record)
     try:
         model._restore(tensors)

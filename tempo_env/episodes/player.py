@@ -131,6 +131,10 @@ class Player:
         _draw(self._world, self._automata, self._played, draws, spans, lengths)
         return draws, spans, lengths
 
+    def skip(self, episodes: int) -> None:
+        """Pass over the next `episodes` episodes."""
+        self._played += episodes
+
     def lengths(self, episodes: int) -> np.ndarray:
         """The steps that each of the next `episodes` episodes will have, without taking them."""
         return self._drawn(episodes)[2]

@@ -19,6 +19,9 @@ class EpisodeSource(Protocol):
     def take(self, episodes: int) -> Batch:
         """The next `episodes` episodes."""
 
+    def skip(self, episodes: int) -> None:
+        """Pass over the next `episodes` episodes."""
+
     def lengths(self, episodes: int) -> np.ndarray:
         """The steps that each of the next `episodes` episodes will have, without taking them."""
 

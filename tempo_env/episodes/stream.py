@@ -82,6 +82,11 @@ class Stream:
         with self._lock:
             return self._source.take(episodes)
 
+    def skip(self, episodes: int) -> None:
+        """Pass over the next `episodes` episodes, at no cost."""
+        with self._lock:
+            self._source.skip(check_int("episodes", episodes, 0))
+
     def lengths(self, episodes: int) -> NDArray[np.int64]:
         """The steps in each of the next `episodes` episodes, without taking them."""
         size = episodes * BYTES_PER_PRESENTATION * self.task.conditions.presentations

@@ -42,7 +42,7 @@ def test_a_window_is_refused_where_the_state_would_not_cross_it():
         tempo_models.from_torch(Summing, window=8).fit("TempoWall-v0", 10, steps=12)
 
 
-@pytest.mark.parametrize("name", ["lstm", "gru"])
+@pytest.mark.parametrize("name", ["lstm", "gru", "transformer"])
 def test_the_state_crosses_a_window(name, monkeypatch):
     outputs = []
 

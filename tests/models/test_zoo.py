@@ -122,7 +122,9 @@ def test_states_and_weights_are_named(name):
         assert values.shape == (len(rows), len(columns))
 
 
-@pytest.mark.parametrize("name", ["elman-paper", "leaky", "lstm-paper", "lstm", "esn", "gru"])
+@pytest.mark.parametrize(
+    "name", ["elman-paper", "leaky", "lstm-paper", "lstm", "esn", "gru", "mamba"]
+)
 def test_the_transition_is_the_network(name):
     model = fitted(name)
     states = model.state_vectors(READINGS, [2, 2, 2])
@@ -188,19 +190,22 @@ CHANGES = {
     "batch_size": 8, "window": 4, "activation": "logistic", "spectral_radius": 0.5,
     "leak_rate": 0.5, "input_scale": 0.1, "bias_scale": 0.1, "feedback": 0.1, "ridge": 0.1,
     "pb_size": 3, "memory": 2,
-    "layers": 1, "bins": 4, "pooled_ridge": 9,
+    "layers": 3, "bins": 4, "pooled_ridge": 9,
     "oscillators": 2, "thresholds": 2, "gamma": 0.5, "log_std_init": 0,
     "n_envs": 4, "n_steps": 8, "n_epochs": 2, "particles": 9000,
+    "schedule": "constant", "optimizer": "SGD", "weight_decay": 0.5, "expansion": 1, "modes": 2,
+    "r_min": 0.9, "r_max": 0.5, "max_phase": 0.3, "heads": 1, "negative_eigenvalues": False,
+    "reflections": 2,
 }  # fmt: skip
 # The RNNPB only ever predicts; `confidence` acts on active envs; `keep` has its own test.
+OTHERS = ("elman-paper", "recurrent-ppo")  # they learn more slowly, and have tests of their own
 EXEMPT = {("rnnpb", "objective"), ("ideal-active", "confidence"), ("elman-paper", "keep")}
-EXEMPT |= {("transformer", "window")}  # refused, since it cannot carry a state across the cut
 
 
 @every_model
 def test_every_setting_changes_something(name):
     for setting in fitted(name).settings:
-        if setting != "device" and (name, setting) not in EXEMPT:
+        if setting not in ("device", "parameters") and (name, setting) not in EXEMPT:
             value = (
                 "category" if (name, setting) == ("elman-paper", "objective") else CHANGES[setting]
             )
@@ -208,7 +213,11 @@ def test_every_setting_changes_something(name):
             assert not np.array_equal(changed.run(READINGS), fitted(name).run(READINGS)), setting
 
 
-@pytest.mark.parametrize("name", ["elman", "esn", "leaky", "lstm", "gru", "rnnpb"])
+@pytest.mark.parametrize(
+    "name",
+    [name for name in ZOO if "learning_rate" in small(name).settings and name not in OTHERS]
+    + ["esn", "resonator"],
+)
 def test_it_learns_the_wall(name):
     model = tempo_models.make(name).fit("TempoWall-v0", 10_000, steps=[16, 24])
     scores = evaluate(model, "TempoWall-v0", 300, steps=[16, 24])

@@ -19,7 +19,7 @@ from tempo_models.base.abilities import Matrix, Tensors
 from tempo_models.base.inputs import check_observations, check_sequences
 from tempo_models.base.progress import Report, reporting
 from tempo_models.base.record import Record, TaskRecord
-from tempo_models.base.training_run import TrainingRun
+from tempo_models.base.training_run import Callback, TrainingRun
 
 
 @dataclass(kw_only=True, eq=False)
@@ -158,6 +158,7 @@ class Model:
         seed: int = 0,
         *,
         progress: bool | Report = True,
+        callback: Callback | None = None,
         **conditions: Any,
     ) -> Self:
         """Train afresh. If that fails, the model stays as it was.
@@ -168,6 +169,9 @@ class Model:
                 `presentations_per_episode` here.
             seed: Sets the first weights and the episodes.
             progress: Whether to draw a bar; or a function to call with each number of laps done.
+            callback: Gets a dict of figures as training goes, always with `presentations`. After
+                an update through time it has `loss` and `learning_rate`; after a validation, the
+                new point of `history`.
             **conditions: As in `gym.make`.
 
         Returns:
@@ -182,15 +186,20 @@ class Model:
             presentations = self._default_budget(task)
         budget, seed = check_int("presentations", presentations), check_int("seed", seed, 0)
         with reporting(progress if self.learns else False, self.name, budget) as report:
-            training = TrainingRun(task.for_seed(seed), budget, seed, report)
+            training = TrainingRun(task.for_seed(seed), budget, seed, report, callback)
             fresh = self._started(training, env, conditions)
             fresh._fit(training)
-        self.__dict__ = fresh.__dict__
+        self.__class__, self.__dict__ = (
+            type(fresh),
+            fresh.__dict__,
+        )  # a setting may choose the class
         return self
 
-    def _started(self, training: TrainingRun, env: TaskLike, conditions: dict[str, Any]) -> Self:
+    def _started(
+        self, training: TrainingRun, env: TaskLike, conditions: dict[str, Any], **changes: Any
+    ) -> Self:
         """A new model with these settings, and the record of a training that is about to begin."""
-        fresh, task = replace(self), TaskRecord.of(training.task, env, conditions)
+        fresh, task = replace(self, **changes), TaskRecord.of(training.task, env, conditions)
         settings = copy.deepcopy(fresh.settings)
         budget, seed, history = training.presentations, training.seed, training.history
         fresh._use_record(Record(self.name, settings, task, budget, seed, history))

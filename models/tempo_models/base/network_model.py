@@ -1,14 +1,17 @@
 """Models that are a sequence module between a scaling of inputs and one of outputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tempo_env.compiled import specialise
 from tempo_models.base.abilities import DynamicalSystem, Tensors
 from tempo_models.base.model import Model
-from tempo_models.base.scaling import LOGITS, Scaling
+from tempo_models.base.scaling import LOGITS, Scaling, decode, encode
 
 
 class SequenceModule(Protocol):
@@ -25,6 +28,9 @@ class SequenceModule(Protocol):
     def advance(self, inputs: np.ndarray, state: Any, lengths: Any) -> tuple[np.ndarray, Any]:
         """The outputs, and each episode's state at its own length. `lengths` may be None."""
 
+    def stepper(self, count: int) -> Callable[[np.ndarray, Any], tuple[np.ndarray, Any]]:
+        """`advance` for one step of `count` episodes, with any set-up done beforehand."""
+
     def activity(self, inputs: np.ndarray, lengths: Any) -> Tensors:
         """Named (n, time, units) signals, from the start."""
 
@@ -35,11 +41,43 @@ class SequenceModule(Protocol):
         """The reverse of `to_vectors`."""
 
 
+class _Stepper:
+    """One step of a network with its scaling, for a fixed number of episodes.
+
+    Dispatching a kernel by its arguments' types costs more than such a step, so that is done here.
+    """
+
+    def __init__(self, network: SequenceModule, scaling: Scaling, kind: int, count: int) -> None:
+        self.network, self.count = network, count
+        self._step, self._lengths = network.stepper(count), np.ones(count, np.int64)
+        encoding, decoding = (scaling.mean, scaling.spread), (scaling.change, kind)
+        cube = np.empty((1, 1, 1), np.float32)  # an example of a type
+        self._encode = partial(specialise(encode, *encoding, cube, cube), *encoding)
+        self._decode = partial(specialise(decode, *decoding, cube, self._lengths, cube), *decoding)
+
+    def __call__(self, readings: np.ndarray, state: Any) -> tuple[np.ndarray, np.ndarray]:
+        readings, inputs = readings.copy(), np.empty(readings.shape, np.float32)
+        self._encode(readings, inputs)
+        outputs, state = self._step(inputs, state)
+        self._decode(readings, self._lengths, outputs)
+        return outputs, state
+
+
 @dataclass(kw_only=True, eq=False)
 class NetworkModel(Model, DynamicalSystem):
     """Stepping, closed loop and analysis, for any `SequenceModule`."""
 
     output_kind: ClassVar[int] = LOGITS
+    is_one_network: ClassVar[bool] = (
+        True  # false if its answers need more than the network's outputs
+    )
+
+    def __post_init__(self) -> None:
+        self._stepper: _Stepper | None = None
+        super().__post_init__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_stepper": None}
 
     def _network(self) -> SequenceModule:
         """The network as it runs."""
@@ -57,7 +95,13 @@ class NetworkModel(Model, DynamicalSystem):
     def _advance(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        outputs, after = self._network().advance(self._inputs(readings), state, lengths)
+        network, stepper = self._network(), self._stepper
+        if readings.shape[1] == 1:
+            if stepper is None or stepper.network is not network or stepper.count != len(readings):
+                stepper = _Stepper(network, self.scaling, self.output_kind, len(readings))
+                self._stepper = stepper
+            return stepper(readings, state)
+        outputs, after = network.advance(self._inputs(readings), state, lengths)
         return self.scaling.actions(readings, outputs, lengths, self.output_kind), after
 
     def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:

@@ -18,6 +18,7 @@ CHECKS = 10  # points on a learning curve
 VALIDATION_EPISODES = 256
 VALIDATION_STEPS = 2**19  # at most, so that long episodes cost no more than short ones
 
+Callback = Callable[[dict[str, float]], Any]
 Runner = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -37,6 +38,7 @@ class TrainingRun:
     presentations: int
     seed: int
     report: Callable[[int], Any]
+    callback: Callback | None = None
     history: list[dict[str, float]] = field(default_factory=list)
     done: int = 0
 
@@ -98,6 +100,8 @@ class TrainingRun:
         self.history.append(
             {"presentations": self.done * self.task.conditions.presentations} | point
         )
+        if self.callback:
+            self.callback(dict(self.history[-1]))
         return scores
 
     @property

@@ -1,10 +1,13 @@
 """The scan for NumPy arrays: this allocates what the kernels need and checks what they trust."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tempo_env.compiled import specialise
 from tempo_env.compiled.simd.registers import LANES, scratch
 from tempo_env.util.checks import check_memory
 from tempo_models.engine.buffers import TapeLayout, gradient_layout, tape_layout
@@ -76,7 +79,7 @@ class Scan(NamedTuple):
             raise ValueError(f"inputs must be (batch, time, {layout.inputs}), got {inputs.shape}")
         n, steps, _ = inputs.shape
         state = self._first_state(state, n)
-        lengths, order = _longest_first(lengths, n, steps)
+        lengths, order = longest_first(lengths, n, steps)
 
         block_lengths = lengths[order[::LANES]].tolist()
         rows = layout.rows(sum(block_lengths) + len(block_lengths) if keep else 2)
@@ -102,6 +105,26 @@ class Scan(NamedTuple):
         if copy.shape != shape:
             raise ValueError(f"state must have shape {shape}, got {copy.shape}")
         return copy
+
+    def stepper(self, count: int) -> Callable[[np.ndarray, Any], tuple[np.ndarray, np.ndarray]]:
+        """`advance` for one step of `count` episodes, with all set-up done beforehand."""
+        lengths, order = longest_first(None, count, 1)
+        size, shape = len(scratch(self.tape_layout.rows(2))), (count, 1, len(self.weights.readout))
+        state_shape = count, self.cell.carried, self.units
+        fixed, cube, flat = (self.weights, self.constant), _NOTHING, _NOTHING.ravel()
+        examples = cube, lengths, order, cube, cube, NO_TRACE, flat, False
+        forward = partial(specialise(forward_kernel(self.cell), *fixed, *examples), *fixed)
+
+        def step(inputs: np.ndarray, state: Any) -> tuple[np.ndarray, np.ndarray]:
+            is_right = state is not None and state.shape == state_shape
+            state = (
+                state.astype(np.float32, order="C") if is_right else self._first_state(state, count)
+            )
+            outputs, tape = np.empty(shape, np.float32), np.empty(size, np.float32)
+            forward(inputs, lengths, order, state, outputs, NO_TRACE, tape, False)
+            return outputs, state
+
+        return step
 
     def advance(self, inputs: np.ndarray, state: Any, lengths: Any) -> tuple[np.ndarray, Any]:
         """The outputs, and each episode's state at its own length."""
@@ -164,7 +187,7 @@ class Scan(NamedTuple):
         return d_weights, d_inputs, d_state
 
 
-def _longest_first(lengths: Any, n: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+def longest_first(lengths: Any, n: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """The checked lengths of `n` episodes, and the episodes' indices from longest to shortest."""
     lengths = np.full(n, steps) if lengths is None else np.array(lengths, np.int64)
     order = (-lengths).argsort(kind="stable").view(np.uint64)

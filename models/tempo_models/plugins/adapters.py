@@ -1,7 +1,9 @@
-"""Torch modules as `SequenceModule`s: those that carry a state, and those that do not."""
+"""Torch modules as `SequenceModule`s: with no state, a state of one size, or one that grows."""
 
 import math
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,14 +17,22 @@ STEPS_AT_ONCE = 2**13  # when running; attention over a large batch would not fi
 
 
 class ModuleAdapter:
-    """What both adapters share: a checked call, whole passes, and a look inside."""
+    """What the adapters share: a checked call, whole passes, and a look inside.
+
+    Attributes:
+        state_size: The numbers in one episode's state, or 0 if that grows with time.
+        carries_state: Whether the module itself takes and returns its state.
+    """
+
+    state_size = 0
+    carries_state = True
 
     def __init__(self, module: nn.Module, n_outputs: int, device: str) -> None:
-        self.module, self._n_outputs, self._device = module, n_outputs, device
+        self.module, self._n_outputs, self.device = module, n_outputs, device
 
     def call(self, inputs: Tensor, state: Any = None) -> tuple[Tensor, Any]:
         """The module's float32 outputs, and its state if it returns one."""
-        inputs = inputs.to(self._device)
+        inputs = inputs.to(self.device)
         result = self.module(inputs) if state is None else self.module(inputs, state)
         outputs, state = (
             result if isinstance(result, tuple) and len(result) == 2 else (result, None)
@@ -36,6 +46,29 @@ class ModuleAdapter:
                 f"but it returned {got}"
             )
         return outputs.float(), state
+
+    def advance(self, inputs: np.ndarray, state: Any, lengths: Any) -> tuple[np.ndarray, Any]:
+        """See `SequenceModule`."""
+        raise NotImplementedError
+
+    def stepper(self, count: int) -> Callable[[np.ndarray, Any], tuple[np.ndarray, Any]]:
+        """See `SequenceModule`. A torch module has nothing to set up."""
+
+        def step(inputs: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
+            outputs, state = self.advance(inputs, state, None)
+            return np.ascontiguousarray(outputs), state
+
+        return step
+
+    def is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
+        """Whether `state` could have come from `advance`, as `example` did."""
+        return state.dtype == example.dtype and state.shape[1:] == example.shape[1:]
+
+    def to_vectors(self, state: np.ndarray) -> np.ndarray:
+        """See `SequenceModule`."""
+        raise ValueError(f"{type(self.module).__name__} has no state vector of fixed size")
+
+    from_vectors = to_vectors
 
     @torch.no_grad()
     def outputs(self, inputs: np.ndarray, lengths: Any) -> np.ndarray:
@@ -54,18 +87,18 @@ class ModuleAdapter:
 
         "hidden" is then the input of the child that runs last.
         """
-        given, own = torch.from_numpy(inputs).to(self._device), getattr(self.module, "states", None)
+        given, own = torch.from_numpy(inputs).to(self.device), getattr(self.module, "states", None)
         found = own(given) if callable(own) else _watch(self.module, given)
         return {name: values.float().numpy(force=True) for name, values in found.items()}
 
 
 class Replaying(ModuleAdapter):
-    """A module without a state of fixed size. Each call runs it over the whole past again.
+    """A module without state. Each call runs it over the whole past again.
 
     A row of the state is (1 + time, inputs): the number of steps seen, and then their inputs.
     """
 
-    state_size = 0
+    carries_state = False
 
     def advance(self, inputs: np.ndarray, state: Any, lengths: Any) -> tuple[np.ndarray, Any]:
         """See `SequenceModule`."""
@@ -78,11 +111,56 @@ class Replaying(ModuleAdapter):
         state[:, 0, 0], history[new] = total, inputs
         return self.outputs(history, total)[new], state
 
-    def to_vectors(self, state: np.ndarray) -> np.ndarray:
-        """There are none."""
-        raise ValueError(f"{type(self.module).__name__} has no state vector of fixed size")
+    def is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
+        """It grows along its second axis, and begins with the number of steps in it."""
+        if state.dtype != example.dtype or state.shape[2:] != example.shape[2:] or not state.size:
+            return False
+        seen = state[:, 0, 0]
+        return bool(((seen >= 0) & (seen < state.shape[1]) & (seen % 1 == 0)).all())
 
-    from_vectors = to_vectors
+
+class _Row(NamedTuple):
+    """One episode's part of a state that a module returned."""
+
+    state: Any
+    place: int
+
+
+class Growing(ModuleAdapter):
+    """A module whose state grows with time, as attention's cache does.
+
+    Only episodes that began together can share a call. So the array that stands for the state
+    holds a `_Row` for each episode, or 0 for one that has not started.
+    """
+
+    @torch.no_grad()
+    def advance(self, inputs: np.ndarray, state: Any, lengths: Any) -> tuple[np.ndarray, Any]:
+        """See `SequenceModule`."""
+        count, longest, _ = inputs.shape
+        before: Any = [0] * count if state is None else state
+        together = defaultdict(list)
+        for i, row in enumerate(before):
+            together[row and id(row.state), longest if lengths is None else lengths[i]].append(i)
+        outputs = np.zeros((count, longest, self._n_outputs), np.float32)
+        after = np.zeros(count, object)
+        for (has_begun, steps), rows in together.items():
+            carried = _gathered([before[i] for i in rows]) if has_begun else None
+            result, carried = self.call(torch.from_numpy(inputs[rows, :steps]), carried)
+            outputs[rows, :steps] = result.numpy(force=True)
+            for place, i in enumerate(rows):
+                after[i] = _Row(carried, place)
+        return outputs, after
+
+    def is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
+        """It holds this adapter's rows."""
+        is_alike = super().is_own_state(state, example)
+        return is_alike and all(isinstance(row, _Row) or row == 0 for row in state)
+
+
+def _gathered(rows: list[_Row]) -> Any:
+    """A copy of some rows of one state, which the module is free to change."""
+    places = torch.tensor([row.place for row in rows])
+    return pytree.tree_map(lambda leaf: leaf.index_select(0, places.to(leaf.device)), rows[0].state)
 
 
 class Carrying(ModuleAdapter):
@@ -108,19 +186,21 @@ class Carrying(ModuleAdapter):
     def __setstate__(self, saved: dict[str, Any]) -> None:
         self.__dict__ = saved | {"_nesting": pytree.tree_structure(saved["_nesting"])}
 
-    def _flat(self, state: Any) -> np.ndarray:
-        leaves = [_real(x).reshape(len(x), -1).to(self._dtype) for x in pytree.tree_leaves(state)]
+    def flat(self, state: Any) -> Tensor:
+        """The reverse of `nested`."""
+        leaves = [_real(x)[..., None].flatten(1).to(self._dtype) for x in pytree.tree_leaves(state)]
         if [leaf.shape[1] for leaf in leaves] != self._sizes:
             raise ValueError(
                 f"the state of {type(self.module).__name__} has changed its size; it must keep one "
                 "size, or else grow from the first step on"
             )
-        return self.from_vectors(torch.cat(leaves, dim=1).numpy(force=True))
+        return torch.cat(leaves, dim=1)
 
-    def _nested(self, state: np.ndarray) -> Any:
-        leaves, parts = [], torch.tensor(state[:, 1:], device=self._device).split(self._sizes, 1)
+    def nested(self, vectors: Tensor) -> Any:
+        """The module's state, from (n, state_size) vectors."""
+        leaves, parts = [], vectors.split(self._sizes, 1)
         for part, (shape, dtype) in zip(parts, self._kinds, strict=True):
-            leaf = part.reshape(len(part), *shape).clone(memory_format=torch.contiguous_format)
+            leaf = part.reshape(-1, *shape).clone(memory_format=torch.contiguous_format)
             leaves.append((torch.view_as_complex(leaf) if dtype.is_complex else leaf).to(dtype))
         return pytree.tree_unflatten(leaves, self._nesting)
 
@@ -129,9 +209,15 @@ class Carrying(ModuleAdapter):
         """See `SequenceModule`."""
         has_begun = np.zeros(len(inputs), bool) if state is None else state[:, 0] > 0
         if lengths is None and has_begun.all() == has_begun.any():
-            before = self._nested(state) if has_begun.all() else None
+            before = (
+                self.nested(torch.tensor(state[:, 1:], device=self.device))
+                if has_begun.all()
+                else None
+            )
             outputs, after = self.call(torch.from_numpy(inputs), before)
-            return outputs.numpy(force=True).copy(), self._flat(after)
+            return outputs.numpy(force=True).copy(), self.from_vectors(
+                self.flat(after).numpy(force=True)
+            )
 
         # One call takes only episodes that end together, and that all have a state or all lack one.
         lengths = np.full(len(inputs), inputs.shape[1]) if lengths is None else lengths
@@ -153,7 +239,7 @@ class Carrying(ModuleAdapter):
 
 
 @torch.no_grad()
-def adapt(module: nn.Module, n_inputs: int, n_outputs: int, device: str) -> Replaying | Carrying:
+def adapt(module: nn.Module, n_inputs: int, n_outputs: int, device: str) -> ModuleAdapter:
     """The adapter that suits a module. Running it also makes lazy layers create their weights.
 
     Raises:
@@ -173,7 +259,9 @@ def adapt(module: nn.Module, n_inputs: int, n_outputs: int, device: str) -> Repl
                 "state of an nn.GRU or nn.LSTM"
             )
         shapes.append([leaf.shape[1:] for leaf in leaves])
-    return Carrying(module, n_outputs, device, state) if shapes[0] == shapes[1] else replaying
+    if shapes[0] != shapes[1]:
+        return Growing(module, n_outputs, device)
+    return Carrying(module, n_outputs, device, state)
 
 
 def _real(values: Tensor) -> Tensor:

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
+from tempo_env.episodes.batch import Batch
 from tempo_models.base.abilities import Matrix, Tensors
 from tempo_models.base.scaling import Scaling
 from tempo_models.base.seeding import seeded
 from tempo_models.base.training_run import TrainingRun
 from tempo_models.plugins import module_state
-from tempo_models.plugins.adapters import Carrying, Replaying, adapt
+from tempo_models.plugins.adapters import ModuleAdapter, adapt
 from tempo_models.plugins.causality import check_causal
 from tempo_models.training.settings import TrainedThroughTime
 from tempo_models.training.through_time import by_autograd, train
@@ -48,7 +49,7 @@ class TorchModel(TrainedThroughTime):
     def _new_module(self, n_inputs: int, n_outputs: int) -> nn.Module:
         raise NotImplementedError
 
-    def _new_adapter(self) -> Replaying | Carrying:
+    def _new_adapter(self) -> ModuleAdapter:
         sizes = self.layout.channels, self.layout.output_size
         return adapt(self._new_module(*sizes).to(self.device).eval(), *sizes, self.device)
 
@@ -58,18 +59,31 @@ class TorchModel(TrainedThroughTime):
         self.record  # noqa: B018  (raises if not fitted)
         return self._adapter.module
 
-    def _network(self) -> Replaying | Carrying:
+    def _network(self) -> ModuleAdapter:
         return self._adapter
+
+    def _count_parameters(self) -> int:
+        with seeded(0):
+            self._adapter = self._new_adapter()
+        return self.n_parameters
+
+    def _prepare(self, scaling: Scaling, preview: Batch) -> Tensor:
+        """Record the scaling. Returns the inputs on which to check for looking ahead."""
+        self.record.scaling = scaling
+        self.record.settings.pop("device")  # a saved model opens on any machine
+        longest = preview.signal[np.argsort(-preview.lengths, kind="stable"), :CHECKED_STEPS]
+        return torch.from_numpy(scaling.inputs(longest)).to(self.device)
 
     def _fit(self, training: TrainingRun) -> None:
         preview = training.preview()
-        self.record.scaling = Scaling.of(preview)
-        self.record.settings.pop("device")  # a saved model opens on any machine
-        longest = preview.signal[np.argsort(-preview.lengths, kind="stable"), :CHECKED_STEPS]
-        inputs = torch.from_numpy(self.scaling.inputs(longest)).to(self.device)
+        inputs = self._prepare(Scaling.of(preview), preview)
         with seeded(training.seed, self.device):
             self._adapter = self._new_adapter()
-            if self.window and self.window < training.task.longest and not self.state_size:
+            if (
+                self.window
+                and self.window < training.task.longest
+                and not self._adapter.carries_state
+            ):
                 raise ValueError(
                     f"window={self.window} would cut episodes of up to {training.task.longest:,} "
                     "steps, and this module cannot carry its state across a cut, so it would be "
@@ -80,7 +94,7 @@ class TorchModel(TrainedThroughTime):
             check_causal(self.module, inputs, "after training", thorough=True)
 
     def _unroll(self, inputs: Tensor, state: Any, lengths: np.ndarray, labels: Any) -> Any:
-        if self.length_groups == 1:
+        if self.length_groups == 1 or self.window:
             outputs, state = self._adapter.call(inputs, state)
             return outputs, pytree.tree_map_only(Tensor, Tensor.detach, state)
         order, steps, parts = np.argsort(-lengths, kind="stable"), inputs.shape[1], []
@@ -94,14 +108,7 @@ class TorchModel(TrainedThroughTime):
         return self.scaling.actions(readings, outputs, lengths, self.output_kind)
 
     def _is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
-        if self.state_size:
-            return super()._is_own_state(state, example)
-        # It grows along its second axis, and begins with the number of steps in it.
-        is_alike = state.dtype == example.dtype and state.ndim == example.ndim
-        if not is_alike or state.shape[2:] != example.shape[2:] or not state.size:
-            return False
-        seen = state[:, 0].reshape(len(state), -1)[:, 0]
-        return bool(((seen >= 0) & (seen < state.shape[1]) & (seen % 1 == 0)).all())
+        return self._adapter.is_own_state(state, example)
 
     def weights(self) -> dict[str, Matrix]:
         """Each parameter by its torch name, as a matrix. On the CPU these are views."""

@@ -40,6 +40,12 @@ class Recurrent(CompiledModel, TrainedThroughTime):
         sizes = len(self._input_names()), len(self._output_names()), self.hidden_size
         return ScanModule(self.cell, *sizes, self._cell()[1], generator)
 
+    def _count_parameters(self) -> int:
+        from tempo_models.base.seeding import private_generator
+
+        module = self._new_module(private_generator(0))
+        return sum(p.numel() for p in module.parameters() if p.requires_grad)
+
     def _fit(self, training: TrainingRun) -> None:
         from tempo_models.base.seeding import private_generator
         from tempo_models.training.through_time import train

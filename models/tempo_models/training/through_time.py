@@ -3,21 +3,18 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from tempo_env.episodes.batch import NO_LABEL, Batch, by_length
-from tempo_env.scoring.metrics import NotFiniteError
 from tempo_models.base.training_run import OBJECTIVES, TrainingRun, validation_loss
+from tempo_models.training.examples import Examples, loss
 from tempo_models.training.loss import loss_gradient
+from tempo_models.training.optimisers import new_optimiser, rate_factor
 from tempo_models.training.settings import TrainedThroughTime
-
-WARM_UP = 0.03
-MAX_GRADIENT_NORM = 1.0
 
 # (inputs, state, lengths, labels) -> (outputs, state, backward): a sequence module in training.
 # `backward` turns a gradient by the outputs into those by the module's trainable parameters. Only
@@ -49,75 +46,96 @@ def by_autograd(module: nn.Module, forward: Callable[..., tuple[Tensor, Any]]) -
     return unroll
 
 
-class _Adam:
-    """torch's fused Adam with gradient clipping, minus `Optimizer`'s bookkeeping.
+class _Windows:
+    """A batch as the `Objective` of each of its windows in turn. Usually one covers all of it.
 
-    For a small network that bookkeeping takes longer than the forward and backward passes.
+    The state crosses a cut between windows, and gradients do not.
     """
 
-    def __init__(self, module: nn.Module) -> None:
-        parameters = _trainable(module)
-        if not parameters:
-            raise ValueError(f"{type(module).__name__} has no parameters to train")
-        # The fused kernel takes only real numbers, so a complex parameter is seen as pairs.
-        self._values = [_real(p.detach()) for p in parameters]
-        self._moments = [[torch.zeros_like(p) for p in self._values] for _ in range(2)]
-        self._steps = [torch.zeros((), device=p.device) for p in self._values]
+    def __init__(self, model: TrainedThroughTime, unroll: Unroll, batch: Batch) -> None:
+        self._model, self._unroll, self._batch = model, unroll, batch
+        self._longest = batch.labels.shape[1]
+        self._size = min(model.window or self._longest, self._longest)
+        self._groups = [batch]
+        if len(batch) * self._size > model.steps_at_once:
+            rows_of_groups = by_length(batch.lengths.clip(0, self._size), model.steps_at_once)
+            self._groups = [batch[rows] for rows in rows_of_groups]
 
-    def step(self, gradients: Any, rate: float) -> None:
-        gradients = [_like(_real(g), p) for g, p in zip(gradients, self._values, strict=True)]
-        norm = float(torch.linalg.vector_norm(torch.cat([g.ravel() for g in gradients])))
-        if not math.isfinite(norm):
-            raise NotFiniteError(f"training diverged: the gradient's norm is {norm}")
-        if norm > MAX_GRADIENT_NORM:
-            gradients = [g * (MAX_GRADIENT_NORM / norm) for g in gradients]
-        adam(
-            self._values,
-            gradients,
-            self._moments[0],
-            self._moments[1],
-            [],
-            self._steps,
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.99,
-            lr=rate,
-            weight_decay=0.0,
-            eps=1e-8,
-            maximize=False,
-        )
+    def __iter__(self) -> Iterator[Self]:
+        self._states_after: list[Any] = [None] * len(self._groups)
+        for start in range(0, self._longest, self._size):
+            self._start, self._states = start, list(self._states_after)
+            yield self
 
+    def gradients(self) -> Sequence[Tensor]:
+        steps, scaling = slice(self._start, self._start + self._size), self._model.scaling
+        weights, total = self._weights(steps), list[Tensor]()
+        self._passes = []
+        for i, group in enumerate(self._groups):
+            lengths = self._lengths(group)
+            if not lengths.any():
+                continue
+            readings = np.ascontiguousarray(group.inputs[:, steps])
+            targets, labels = group.channel_targets[:, steps], group.labels[:, steps]
+            outputs, self._states_after[i], backward = self._unroll(
+                scaling.inputs(readings), self._states[i], lengths, labels
+            )
+            self._passes.append((group, outputs))
+            gradients = backward(
+                loss_gradient(outputs, readings, targets, labels, lengths, scaling.change, weights)
+            )
+            total = (
+                [a + b for a, b in zip(total, gradients, strict=True)] if total else [*gradients]
+            )
+        return total
 
-def _real(values: Tensor) -> Tensor:
-    return torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
+    def _lengths(self, batch: Batch) -> np.ndarray:
+        return np.minimum(np.maximum(batch.lengths - self._start, 0), self._size)
 
+    def _weights(self, steps: slice) -> tuple[float, float]:
+        """What one squared error and one cross-entropy count for in the loss."""
+        prediction, category = OBJECTIVES[self._model.objective]
+        targets_due = int(self._lengths(self._batch).sum()) * self._model.layout.channels
+        answers_due = int(np.count_nonzero(self._batch.labels[:, steps] != NO_LABEL))
+        return prediction / targets_due, category / max(1, answers_due)
 
-def _like(gradient: Tensor, values: Tensor) -> Tensor:
-    """The gradient laid out in memory as its parameter is, which the fused kernel relies on."""
-    if gradient.is_sparse or gradient.stride() != values.stride():
-        return torch.empty_like(values).copy_(gradient.to_dense())
-    return gradient
+    def loss(self) -> float:
+        """Each group's loss, weighted by its steps."""
+        steps, losses, weights = slice(self._start, self._start + self._size), [], []
+        for group, outputs in self._passes:
+            inputs, changes, labels, _ = Examples.of(group, self._model.scaling)
+            lengths = torch.from_numpy(self._lengths(group))
+            window = Examples(inputs[:, steps], changes[:, steps], labels[:, steps], lengths)
+            losses.append(float(loss(torch.from_numpy(outputs), window, self._model.objective)))
+            weights.append(int(lengths.sum()))
+        return float(np.average(losses, weights=weights))
 
 
 def train(
     model: TrainedThroughTime, module: nn.Module, unroll: Unroll, training: TrainingRun
 ) -> None:
     """Train `module`, which `model` runs, and leave it as it was at its best validation."""
-    optimiser = _Adam(module)
+    if not _trainable(module):
+        raise ValueError(f"{type(module).__name__} has no parameters to train")
+    optimiser, per_episode = (
+        new_optimiser(_trainable(module), model),
+        training.task.conditions.presentations,
+    )
     best, kept, seen = math.inf, None, 0
     # Counting a batch in presentations, as the budget is, gives the same number of updates however
     # many of them an episode has.
-    episodes = math.ceil(model.batch_size / training.task.conditions.presentations)
+    episodes = math.ceil(model.batch_size / per_episode)
     for chunk in training.batches(episodes):
         module.train()
         for first in range(0, len(chunk), episodes):
             batch = chunk[first : first + episodes]
-            done = (seen + len(batch) / 2) / training.episodes
-            rate = model.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-            for gradients in _gradients(model, unroll, batch):
-                optimiser.step(gradients, rate)
+            factor = rate_factor(model.schedule, (seen + len(batch) / 2) / training.episodes)
             seen += len(batch)
+            for window in _Windows(model, unroll, batch):
+                optimiser.step(window, factor)
+                if training.callback:
+                    figures = {"loss": window.loss(), "learning_rate": optimiser.peak_rate * factor}
+                    training.callback({"presentations": seen * per_episode} | figures)
         if training.check_is_due():
             module.eval()
             score = validation_loss(training.validate(model.run), model.objective)
@@ -125,40 +143,3 @@ def train(
                 best, kept = score, copy.deepcopy(module.state_dict())
     assert kept is not None  # the last chunk always brings a check
     module.load_state_dict(kept)
-
-
-def _gradients(
-    model: TrainedThroughTime, unroll: Unroll, batch: Batch
-) -> Iterator[Sequence[Tensor]]:
-    """The batch's gradient; with a `window`, that of each window in turn.
-
-    The state crosses a cut between windows, and gradients do not.
-    """
-    longest = int(batch.lengths.max())
-    window = min(model.window or longest, longest)
-    groups = [batch]
-    if len(batch) * window > model.steps_at_once:
-        rows_of_groups = by_length(batch.lengths.clip(0, window), model.steps_at_once)
-        groups = [batch[rows] for rows in rows_of_groups]
-    scaling, (prediction_weight, category_weight) = model.scaling, OBJECTIVES[model.objective]
-    states: list[Any] = [None] * len(groups)
-    for start in range(0, longest, window):
-        steps = slice(start, start + window)
-        targets_due = int((batch.lengths - start).clip(0, window).sum()) * model.layout.channels
-        answers_due = max(1, int(np.count_nonzero(batch.labels[:, steps] != NO_LABEL)))
-        weights = prediction_weight / targets_due, category_weight / answers_due
-        total: Sequence[Tensor] = ()
-        for i, group in enumerate(groups):
-            lengths = (group.lengths - start).clip(0, window)
-            if not lengths.any():
-                continue
-            readings = np.ascontiguousarray(group.inputs[:, steps])
-            targets, labels = group.channel_targets[:, steps], group.labels[:, steps]
-            outputs, states[i], backward = unroll(
-                scaling.inputs(readings), states[i], lengths, labels
-            )
-            gradients = backward(
-                loss_gradient(outputs, readings, targets, labels, lengths, scaling.change, weights)
-            )
-            total = [a + b for a, b in zip(total, gradients, strict=True)] if total else gradients
-        yield total

@@ -14,6 +14,7 @@ from tempo_env.util.checks import check_choice, check_float, check_int
 from tempo_models.base.compiled_model import CompiledModel
 from tempo_models.base.progress import Report, reporting
 from tempo_models.base.scaling import LOGISTIC, Scaling
+from tempo_models.base.sizing import Sized
 from tempo_models.base.training_run import TrainingRun, validation_loss
 from tempo_models.cells import elman
 from tempo_models.engine.cell import Cell, Weights
@@ -21,7 +22,7 @@ from tempo_models.training.online import REST, OnlineLearner
 
 
 @dataclass(kw_only=True, eq=False)
-class PaperElman(CompiledModel):
+class PaperElman(Sized, CompiledModel):
     """An Elman network with logistic outputs that sees the raw reading and learns after each step.
 
     Attributes:
@@ -41,7 +42,16 @@ class PaperElman(CompiledModel):
     objective: str = "both"
     keep: str = "best"
 
+    def _count_parameters(self) -> int:
+        return sum(map(math.prod, self._shapes()))
+
+    def _shapes(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """Those of the hidden units' weights and of the readout's."""
+        layout, units = self.layout, self.hidden_size or self.layout.categories
+        return (units, layout.channels + 1 + units), (layout.output_size, 1 + units)
+
     def _check_settings(self) -> None:
+        super()._check_settings()
         if self.hidden_size is not None:
             self.hidden_size = check_int("hidden_size", self.hidden_size, 1, 1024)
         self.learning_rate = check_float("learning_rate", self.learning_rate, 0, above=True)
@@ -83,13 +93,11 @@ class PaperElman(CompiledModel):
 
     def _train(self, models: Sequence["PaperElman"], trainings: Sequence[TrainingRun]) -> None:
         layout = trainings[0].task.layout
-        units = self.hidden_size or layout.categories
         for model, training in zip(models, trainings, strict=True):
             generator = training.generator()
-            shapes = (units, layout.channels + 1 + units), (layout.output_size, 1 + units)
-            sums, readout = (generator.uniform(-0.5, 0.5, shape) for shape in shapes)
+            sums, readout = (generator.uniform(-0.5, 0.5, shape) for shape in model._shapes())
             model._install(
-                Weights(sums, readout, np.zeros(units)), Scaling.identity(layout.channels)
+                Weights(sums, readout, np.zeros(len(sums))), Scaling.identity(layout.channels)
             )
         networks = [model._scan.weights for model in models]
         predicts = self.objective == "both"

@@ -10,6 +10,7 @@ from tempo_env.util.checks import check_choice, check_float, check_int
 from tempo_models.base.abilities import Matrix, Tensors
 from tempo_models.base.compiled_model import CompiledModel
 from tempo_models.base.scaling import SCORES, Scaling
+from tempo_models.base.sizing import Sized
 from tempo_models.base.training_run import TrainingRun, validation_loss
 from tempo_models.cells.reservoir import CELLS
 from tempo_models.engine.cell import Cell, Weights
@@ -18,7 +19,7 @@ from tempo_models.training.ridge import Ridge
 
 
 @dataclass(kw_only=True, eq=False)
-class ESN(CompiledModel):
+class ESN(Sized, CompiledModel):
     """A fixed random reservoir with a linear readout that is fitted by ridge regression.
 
     Attributes:
@@ -46,7 +47,11 @@ class ESN(CompiledModel):
     feedback: float = 0.0
     ridge: float = 1e-7
 
+    def _count_parameters(self) -> int:
+        return self.layout.output_size * (1 + self.hidden_size)
+
     def _check_settings(self) -> None:
+        super()._check_settings()
         self.hidden_size = check_int("hidden_size", self.hidden_size, 1, 8192)
         check_choice("activation", self.activation, CELLS)
         for name in ("spectral_radius", "input_scale", "bias_scale", "feedback"):
@@ -97,10 +102,20 @@ class ESN(CompiledModel):
     def _network(self) -> Scan:
         if not self.feedback:
             return self._scan
-        sums, readout, leaks = self._scan.weights
         # The readout is linear, so feeding it back is the same as adding to the recurrent weights.
-        folded = sums + np.pad(self._feedback @ readout, ((0, 0), (self.layout.channels, 0)))
-        return self._scan._replace(weights=Weights(folded, readout, leaks))
+        # That is done at each use, since training and lesions change the weights in place.
+        (gates, readout, _), folded = self._scan.weights, self._folded.weights.gates
+        folded[:, self.layout.channels :] = (
+            gates[:, self.layout.channels :] + self._feedback @ readout
+        )
+        folded[:, : self.layout.channels] = gates[:, : self.layout.channels]
+        return self._folded
+
+    def _install(self, weights: Weights, scaling: Scaling) -> None:
+        super()._install(weights, scaling)
+        if self.feedback:
+            own = self._scan.weights
+            self._folded = self._scan._replace(weights=own._replace(gates=own.gates.copy()))
 
     @property
     def n_parameters(self) -> int:

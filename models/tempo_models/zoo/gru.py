@@ -1,59 +1,65 @@
-"""A stock torch GRU, plugged in the way an outside model is."""
+"""The gated recurrent unit, as `torch.nn.GRU` and with its names for the weights::
+
+r, u = σ(W·x + b + U·h + c)
+n = tanh(W·x + b + r·(U·h + c))
+h ← (1 − u)·n + u·h
+"""
 
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor, nn
-
-from tempo_env.util.checks import check_int
-from tempo_models.plugins.torch_model import TorchModel
-
-
-class GRUNet(nn.Module):
-    """`torch.nn.GRU` and a linear readout, as a module with state."""
-
-    def __init__(self, n_inputs: int, n_outputs: int, hidden_size: int = 32) -> None:
-        super().__init__()
-        self.gru = nn.GRU(n_inputs, hidden_size, batch_first=True)
-        self.readout = nn.Linear(hidden_size, n_outputs)
-        nn.init.normal_(
-            self.gru.get_parameter("weight_ih_l0"), std=n_inputs**-0.5
-        )  # as in the zoo's own cells
-
-    def forward(self, inputs: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The outputs, and the (batch, hidden_size) state."""
-        hidden, last = self.gru(inputs, None if state is None else state[None])
-        return self.readout(hidden), last[0]
-
-    def states(self, inputs: Tensor) -> dict[str, Tensor]:
-        """torch keeps its gates to itself, so they are worked out again from the hidden states."""
-        hidden = self.gru(inputs)[0]
-        before = nn.functional.pad(hidden, (0, 0, 1, -1))
-        w_input, w_hidden, b_input, b_hidden = self.gru.parameters()
-        driven = nn.functional.linear(inputs, w_input, b_input).chunk(3, dim=-1)
-        fed = nn.functional.linear(before, w_hidden, b_hidden).chunk(3, dim=-1)
-        reset, update = torch.sigmoid(driven[0] + fed[0]), torch.sigmoid(driven[1] + fed[1])
-        candidate = torch.tanh(driven[2] + reset * fed[2])
-        return {
-            "hidden": hidden,
-            "reset_gate": reset,
-            "update_gate": update,
-            "candidate": candidate,
-        }
+from tempo_models.graphs.graph import Graph, Signal
+from tempo_models.graphs.parts import uniform
+from tempo_models.graphs.program import Function
+from tempo_models.training.graph_model import GraphModel
 
 
 @dataclass(kw_only=True, eq=False)
-class GRU(TorchModel):
-    """One layer of `torch.nn.GRU`, with a linear readout."""
+class GRU(GraphModel):
+    """Layers of gated recurrent units.
 
-    name, from_hidden = "gru", ("gru.weight_hh_l0", "readout.weight")
-    grid = [{}, {"hidden_size": 64}]
+    Attributes:
+        device: It is compiled, so this can only be "cpu".
+    """
 
-    hidden_size: int = 32
+    name, grid = "gru", [{}, {"hidden_size": 64}]
+
+    device: str = "cpu"
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        self.hidden_size = check_int("hidden_size", self.hidden_size, 1, 4096)
+        self.device = str(self.device)
+        if self.device != "cpu":
+            raise ValueError("gru is compiled for the CPU; for a GPU, give an nn.GRU to from_torch")
 
-    def _new_module(self, n_inputs: int, n_outputs: int) -> nn.Module:
-        return GRUNet(n_inputs, n_outputs, self.hidden_size)
+    def _hidden(self, graph: Graph) -> Signal:
+        x, size = graph.inputs, self.hidden_size
+        for layer in range(self.layers):
+            # The few inputs get larger weights than torch gives them, as in the zoo's other cells.
+            shape = 3 * size, x.size
+            first = (
+                uniform(graph, shape, size)
+                if layer
+                else graph.random.normal(0, x.size**-0.5, shape)
+            )
+            from_input = graph.parameter(f"gru.weight_ih_l{layer}", first)
+            from_hidden = graph.parameter(
+                f"gru.weight_hh_l{layer}", uniform(graph, (3 * size, size), size)
+            )
+            input_bias = graph.vector(f"gru.bias_ih_l{layer}", uniform(graph, (3 * size,), size))
+            hidden_bias = graph.vector(f"gru.bias_hh_l{layer}", uniform(graph, (3 * size,), size))
+
+            before, gated = graph.state(size), slice(0, 2 * size)
+            bias = graph.concatenate(
+                [input_bias[gated] + hidden_bias[gated], input_bias[2 * size :]]
+            )
+            driven = graph.linear(from_input, x, bias)
+            gates = graph.linear(from_hidden.rows(0, 2 * size), before, driven[gated])
+            reset, update = gates.through(Function.LOGISTIC).split(2)
+            fed_back = graph.linear(
+                from_hidden.rows(2 * size, size), before, hidden_bias[2 * size :]
+            )
+            candidate = reset.times_plus(fed_back, driven[2 * size :]).through(Function.TANH)
+            x = graph.update(before, candidate.towards(before, update))
+            graph.activity |= {"reset_gate": reset, "update_gate": update, "candidate": candidate}
+            graph.activity |= {f"layer {layer + 1} hidden": x} if layer + 1 < self.layers else {}
+        return x

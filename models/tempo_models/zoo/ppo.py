@@ -21,9 +21,9 @@ from tempo_env.registry import TaskLike, reward_given
 from tempo_env.tasks.base import BaseTask
 from tempo_env.util.checks import check_float, check_int
 from tempo_models.base.abilities import DynamicalSystem, Matrix, Tensors
-from tempo_models.base.model import Model
 from tempo_models.base.scaling import Scaling
 from tempo_models.base.seeding import seeded
+from tempo_models.base.sizing import Sized
 from tempo_models.base.training_run import TrainingRun
 from tempo_models.plugins.module_state import named_matrices
 from tempo_models.zoo.policy import Policy, Standardise
@@ -32,7 +32,7 @@ PASSIVE_STEPS, ACTIVE_STEPS = 400_000, 2_400_000  # the default budgets
 
 
 @dataclass(kw_only=True, eq=False)
-class PPO(Model, DynamicalSystem):
+class PPO(Sized, DynamicalSystem):
     """An LSTM policy and an LSTM critic, each under a layer of 64 units.
 
     It is paid the `reward` that its env was made with. Where none was chosen, that is "joint" on a
@@ -56,6 +56,7 @@ class PPO(Model, DynamicalSystem):
     n_epochs: int = 4
 
     def _check_settings(self) -> None:
+        super()._check_settings()
         for name in ("hidden_size", "n_envs", "n_steps", "n_epochs"):
             setattr(self, name, check_int(name, getattr(self, name), 1, 4096))
         self.learning_rate = check_float("learning_rate", self.learning_rate, 0, above=True)
@@ -66,8 +67,10 @@ class PPO(Model, DynamicalSystem):
         steps = ACTIVE_STEPS if task.conditions.controls else PASSIVE_STEPS
         return max(1, round(steps / (task.conditions.budget or np.mean(task.laps))))
 
-    def _started(self, training: TrainingRun, env: TaskLike, conditions: dict[str, Any]) -> Self:
-        fresh, reward = super()._started(training, env, conditions), reward_given(env)
+    def _started(
+        self, training: TrainingRun, env: TaskLike, conditions: dict[str, Any], **changes: Any
+    ) -> Self:
+        fresh, reward = super()._started(training, env, conditions, **changes), reward_given(env)
         if reward is None:
             raise ValueError(f"{self.name} learns from reward, and this env has reward=None")
         fresh.record.notes |= {"reward": reward, "longest": training.task.longest}
@@ -79,6 +82,11 @@ class PPO(Model, DynamicalSystem):
             "net_arch": [64], "features_extractor_class": Standardise,
             "features_extractor_kwargs": {"scaling": self.record.scaling},
         }  # fmt: skip
+
+    def _count_parameters(self) -> int:
+        self.record.scaling = Scaling.identity(self.layout.channels)
+        self._build_policy()
+        return self.n_parameters
 
     def _fit(self, training: TrainingRun) -> None:
         task, preview = training.task, training.preview()
@@ -192,8 +200,11 @@ class PPO(Model, DynamicalSystem):
     def _tensors(self) -> Tensors:
         return {name: value.numpy() for name, value in self.policy.state_dict().items()}
 
-    def _restore(self, tensors: Tensors) -> None:
+    def _build_policy(self) -> None:
         spaces = self.layout.observation_space, self.layout.action_space
         with seeded(0):
             self.policy = Policy(*spaces, ConstantSchedule(0), **self._policy_settings())
+
+    def _restore(self, tensors: Tensors) -> None:
+        self._build_policy()
         self.policy.load_state_dict({name: torch.from_numpy(v) for name, v in tensors.items()})

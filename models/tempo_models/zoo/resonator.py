@@ -16,6 +16,7 @@ from tempo_env.util.checks import check_float, check_int
 from tempo_models.base.abilities import Matrix, Tensors, channel_names
 from tempo_models.base.compiled_model import CompiledModel
 from tempo_models.base.scaling import SCORES, Scaling
+from tempo_models.base.sizing import Sized
 from tempo_models.base.training_run import TrainingRun
 from tempo_models.cells.reservoir import CELLS
 from tempo_models.engine.cell import Cell, Weights
@@ -66,7 +67,7 @@ def _count_firing(states: Any, mixing: Any, levels: Any, owners: Any, counts: An
 
 
 @dataclass(kw_only=True, eq=False)
-class Resonator(CompiledModel):
+class Resonator(Sized, CompiledModel):
     """The prediction is a ridge readout of the oscillators. The category is a ridge readout of the
     share of steps so far in which each of many fixed threshold units has fired.
 
@@ -77,6 +78,8 @@ class Resonator(CompiledModel):
     """
 
     name, output_kind, absorbs_validation, default_presentations = "resonator", SCORES, True, 5000
+    is_one_network = False
+    width_name = "oscillators"
     grid = [{}, {"pooled_ridge": 0.05}]
 
     oscillators: int = 64
@@ -84,7 +87,16 @@ class Resonator(CompiledModel):
     ridge: float = 1e-5
     pooled_ridge: float = 1.0
 
+    def _count_parameters(self) -> int:
+        channels, categories, _ = self.layout
+        units, shares = (
+            2 * channels + 4 * self.oscillators,
+            (channels + self.oscillators) * self.thresholds,
+        )
+        return channels * (1 + units) + categories * (1 + shares)
+
     def _check_settings(self) -> None:
+        super()._check_settings()
         self.oscillators = check_int("oscillators", self.oscillators, 1, 512)
         self.thresholds = check_int("thresholds", self.thresholds, 1, 2**14 // self.oscillators)
         for name in ("ridge", "pooled_ridge"):

@@ -33,7 +33,7 @@ class RNNPB(Elman):
         memory: The steps over which interaction forgets an error.
     """
 
-    name = "rnnpb"
+    name, is_one_network = "rnnpb", False
 
     pb_size: int = 2
     memory: float = 64.0
@@ -52,6 +52,9 @@ class RNNPB(Elman):
 
     def _output_names(self) -> list[str]:
         return channel_names("prediction", self.layout.channels)
+
+    def _count_parameters(self) -> int:
+        return super()._count_parameters() + self.layout.categories * self.pb_size
 
     def _fit(self, training: TrainingRun) -> None:
         import torch

@@ -1,14 +1,12 @@
 """A small causal transformer of stock torch layers, plugged in the way an outside model is."""
 
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tempo_env.util.checks import check_int
-from tempo_models.plugins.adapters import Replaying
 from tempo_models.plugins.torch_model import TorchModel
 
 HEADS = 2
@@ -34,65 +32,41 @@ class TransformerNet(nn.Module):
         """It has no dropout, and torch's path for inference is the slower one under a mask."""
         return super().train(True)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """The outputs for whole sequences."""
-        return self.readout(self.states(inputs)["hidden"])
-
-    def _embedded(self, inputs: Tensor, places: Tensor) -> Tensor:
-        rates = 100 ** -torch.linspace(0, 1, self.embedding.out_features // 2, device=inputs.device)
-        angles = places[..., None] * rates
-        return self.embedding(inputs) + torch.cat([angles.sin(), angles.cos()], dim=-1)
+    def forward(self, inputs: Tensor, state: Any = None) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """The outputs, and as the state each layer's inputs so far: (batch, time, size) each."""
+        hidden, seen = self._layers(inputs, state)
+        return self.readout(hidden), seen
 
     def states(self, inputs: Tensor) -> dict[str, Tensor]:
         """Each layer's input, and the last layer's output as "hidden"."""
-        steps, device = inputs.shape[1], inputs.device
-        hidden = self._embedded(inputs, torch.arange(steps, device=device))
-        # With `is_causal` torch wants a mask but never reads it. A whole one has steps² entries.
-        mask, states = nn.Transformer.generate_square_subsequent_mask(1, device), {}
+        hidden, seen = self._layers(inputs, None)
+        return {"hidden": hidden} | {f"layer {i + 1} input": part for i, part in enumerate(seen)}
+
+    def _layers(self, inputs: Tensor, state: Any) -> tuple[Tensor, tuple[Tensor, ...]]:
+        before, steps, device = state[0].shape[1] if state else 0, inputs.shape[1], inputs.device
+        rates = 100 ** -torch.linspace(0, 1, self.embedding.out_features // 2, device=device)
+        angles = torch.arange(before, before + steps, device=device)[:, None] * rates
+        hidden, seen = self.embedding(inputs) + torch.cat([angles.sin(), angles.cos()], dim=-1), []
         for depth, layer in enumerate(self.layers):
-            states[f"layer {depth + 1} input"] = hidden
-            hidden = layer(hidden, mask, is_causal=True)
-        return {"hidden": hidden, **states}
-
-    def extend(self, inputs: Tensor, past: Tensor, seen: Tensor) -> Tensor:
-        """The outputs for one more step, (n, 1, ·), after `seen` steps of each episode.
-
-        `past` is each layer's inputs, (n, time, layers, size). It has room for the new ones.
-        """
-        hidden, rows = self._embedded(inputs, seen[:, None]), torch.arange(len(seen))
-        ahead = torch.arange(past.shape[1], device=seen.device) > seen[:, None]
-        for depth, layer in enumerate(cast(Any, self.layers)):
-            past[rows, seen, depth] = hidden[:, 0]
-            query, keys = layer.norm1(hidden), layer.norm1(past[:, :, depth])
-            hidden = hidden + layer.self_attn(query, keys, keys, ahead, need_weights=False)[0]
-            hidden = hidden + layer.linear2(layer.activation(layer.linear1(layer.norm2(hidden))))
-        return self.readout(hidden)
+            seen.append(torch.cat([state[depth], hidden], dim=1) if state else hidden)
+            hidden = _continued(layer, hidden, seen[-1]) if state else _whole(layer, hidden)
+        return hidden, tuple(seen)
 
 
-class _Caching(Replaying):
-    """Keeps each layer's inputs, so that a step need not replay the past.
+def _whole(layer: Any, hidden: Tensor) -> Tensor:
+    # With `is_causal` torch wants a mask but never reads it. A whole one has steps² entries.
+    return layer(hidden, hidden.new_zeros(1, 1), is_causal=True)
 
-    A row of the state is (1 + time, layers, size): the number of steps seen, then their inputs.
-    """
 
-    @torch.no_grad()
-    def advance(self, inputs: np.ndarray, state: Any, lengths: Any) -> tuple[np.ndarray, Any]:
-        net = cast(TransformerNet, self.module)
-        given = torch.from_numpy(inputs).to(self._device)
-        if state is None:
-            found = net.states(given)
-            past = torch.stack([found[f"layer {i + 1} input"] for i in range(len(net.layers))], 2)
-            state = np.pad(past.numpy(force=True), ((0, 0), (1, 0), (0, 0), (0, 0)))
-            state[:, 0, 0, 0] = inputs.shape[1] if lengths is None else lengths
-            return net.readout(found["hidden"]).numpy(force=True), state
-        assert inputs.shape[1] == 1, "after the start, it goes a step at a time"
-        seen = state[:, 0, 0, 0].astype(np.int64)
-        state = np.concatenate([state[:, : 1 + seen.max()], np.zeros_like(state[:, :1])], axis=1)
-        state[:, 0, 0, 0] += 1
-        past, counts = (torch.from_numpy(x).to(self._device) for x in (state[:, 1:], seen))
-        outputs = net.extend(given, past, counts)
-        state[:, 1:] = past.numpy(force=True)
-        return outputs.numpy(force=True), state
+def _continued(layer: Any, hidden: Tensor, seen: Tensor) -> Tensor:
+    """The same layer on the last steps only, which torch's own `forward` cannot do."""
+    steps, total = hidden.shape[1], seen.shape[1]
+    ahead = None
+    if steps > 1:
+        ahead = hidden.new_ones(steps, total, dtype=torch.bool).triu(total - steps + 1)
+    query, keys = layer.norm1(hidden), layer.norm1(seen)
+    hidden = hidden + layer.self_attn(query, keys, keys, attn_mask=ahead, need_weights=False)[0]
+    return hidden + layer.linear2(layer.activation(layer.linear1(layer.norm2(hidden))))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -113,6 +87,3 @@ class Transformer(TorchModel):
 
     def _new_module(self, n_inputs: int, n_outputs: int) -> nn.Module:
         return TransformerNet(n_inputs, n_outputs, self.hidden_size, self.layers)
-
-    def _new_adapter(self) -> Replaying:
-        return _Caching(super()._new_adapter().module, self.layout.output_size, self.device)

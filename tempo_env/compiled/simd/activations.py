@@ -1,4 +1,4 @@
-"""The exponential, logistic and tanh functions, for lanes of float32."""
+"""The exponential, logistic, tanh and softplus functions, for lanes of float32."""
 
 import math
 from typing import Any
@@ -48,3 +48,13 @@ def logistic(x: Any) -> Any:
 def tanh(x: Any) -> Any:
     """1 − 2 / (1 + e²ˣ)."""
     return 1 - 2 / (1 + exp(x + x))
+
+
+@inline
+def softplus(x: Any) -> Any:
+    """ln(1 + eˣ) = max(x, 0) + 2·artanh s, by a series in s = z / (2 + z) with z = e^−|x|."""
+    z = exp(-abs(x))
+    s = z / (2 + z)
+    q = s * s
+    series = 1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q * (1 / 11 + q * (1 / 13))))))
+    return max(x, 0.0) + 2 * s * series

@@ -201,6 +201,7 @@ _unary(operator.neg, lambda builder, x: builder.fneg(x))
 _unary(operator.invert, lambda builder, x: builder.not_(x))
 _unary(abs, _built_in("fabs"))
 _unary(np.floor, _built_in("floor"))
+_unary(np.sqrt, _built_in("sqrt"))
 
 
 @intrinsic

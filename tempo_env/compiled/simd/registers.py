@@ -72,6 +72,12 @@ def store(array: Any, row: int, value: Any) -> None:
 
 
 @inline
+def add_to_row(array: Any, row: int, value: Any) -> None:
+    """Add lanes to one row of an array."""
+    store(array, row, load(array, row) + value)
+
+
+@inline
 def flat_index(row: int, lane: int) -> Any:
     """Where one lane of a row lies. It is unsigned, which spares numba's test for a negative."""
     return np.uint64(row * LANES + lane)

@@ -1,0 +1,1 @@
+"""Networks of several layers, each written as the equations of one step and run by one kernel."""
