@@ -130,7 +130,10 @@ def loss_gradient(
         An array shaped like `outputs`. It is 0 past each episode's length.
     """
     gradient = np.zeros(outputs.shape, np.float32)
-    arrays = map(np.ascontiguousarray, (outputs, readings, targets, labels))
+    outputs, readings, targets, labels = map(
+        np.ascontiguousarray, (outputs, readings, targets, labels)
+    )
     work = scratch(outputs.shape[2])
-    _gradient(*arrays, lengths, change, weights[0], weights[1], work, gradient)
+    a, b = weights
+    _gradient(outputs, readings, targets, labels, lengths, change, a, b, work, gradient)
     return gradient
