@@ -80,6 +80,8 @@ every_kind = pytest.mark.parametrize("kind", ["objects", "walls", "recordings"])
 @every_kind
 @pytest.mark.parametrize(("controls", "count"), [(False, 32), (True, 37)])
 def test_a_group_steps_as_single_envs_do(kind, controls, count):
+    if controls and kind == "recordings":  # they have no angle to steer
+        controls = ["speed", "distance"]
     task = awkward(kind).with_conditions(controls=controls)
     reward = "category" if kind == "walls" else "joint"
     group = TempoVectorEnv(task, count, reward=reward)
@@ -104,6 +106,8 @@ def test_a_group_steps_as_single_envs_do(kind, controls, count):
 @every_kind
 @pytest.mark.parametrize("fixed", [{}, {"angle": 0.4, "distance": -0.3, "speed": 0.5}])
 def test_episodes_sampled_together_equal_those_sampled_alone(kind, fixed):
+    if kind == "recordings":
+        fixed = {name: value for name, value in fixed.items() if name != "angle"}
     task = get_task(awkward(kind), fixed_controls=fixed)
     together, stream = sample(task, 37, seed=2), Stream(task, 2)
     for i, length in enumerate(together.lengths):

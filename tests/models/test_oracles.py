@@ -170,7 +170,7 @@ def test_esn_feedback_is_its_own_output():
     )
     w = {name: matrix.values for name, matrix in model.weights().items()}
     readings, hidden = sample("TempoWall-v0", 1, seed=0).readings, np.zeros((6, 1))
-    for value in model.scaling.inputs(readings)[0]:
+    for value in model.scaling.inputs(readings[..., None])[0]:
         output = w["readout"] @ hidden + w["readout_bias"]
         hidden = np.tanh(
             w["input"] * value + w["bias"] + w["recurrent"] @ hidden + w["feedback"] @ output
