@@ -1,7 +1,7 @@
 """Choosing controls by the information that a reading is expected to give about the label.
 
 A plan holds the controls steady for up to `HORIZON` steps, and is worth the most that one reading
-of one sensor on the way tells, less a little for each step's wait. It is made afresh at every step.
+of one sensor on the way tells, less a little for each step's wait. It is made afresh at each step.
 """
 
 from typing import Any

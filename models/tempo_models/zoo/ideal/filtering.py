@@ -73,17 +73,46 @@ def _effective_count(cloud: Cloud) -> float:
     return 1 / squares
 
 
+@inline
+def _is_undecided(cloud: Cloud) -> bool:
+    """Whether more than one label has particles."""
+    particles = cloud.particles[cloud.state[0].side]
+    for i in range(cloud.state[0].count):  # noqa: SIM110  (kernels have no generators)
+        if particles[i].label != particles[0].label:
+            return True
+    return False
+
+
+@inline
+def _is_exact(world: World, plan: Plan, cloud: Cloud) -> bool:
+    """Whether the particles list every possibility, so that even one of them is enough."""
+    rules, particles = world.rules[0], cloud.particles[cloud.state[0].side]
+    if plan.region_axes != NO_REGIONS or rules.phase[0] < rules.phase[1]:
+        return False
+    has_moved = False
+    for i in range(cloud.state[0].count):
+        has_moved |= particles[i].left < (rules.budget or particles[i].steps)
+    return not (has_moved and rules.translation_noise > 0)
+
+
 @subroutine
 def _weigh(world: World, plan: Plan, cloud: Cloud, readings: Any, ignored: bool) -> bool:
-    """Keep the particles that fit a step's readings. Say whether any is left."""
+    """Keep the particles that fit a step's readings. Say whether enough of them are left."""
+    has_regions, last = plan.region_axes != NO_REGIONS, len(readings) - 1
+    is_watched = plan.fewest > 0 and not np.isnan(readings[0]) and _is_undecided(cloud)
+    fewest = plan.fewest if is_watched else 0
     for channel in range(len(readings)):
-        # Each reading cuts regions at random, so copies made between two sensors soon differ.
-        is_between = channel > 0 and plan.region_axes != NO_REGIONS
-        if is_between and _effective_count(cloud) < plan.particles / 2:
-            resample(plan, cloud, plan.particles)
         _weigh_channel(world, plan, cloud, channel, np.nan if ignored else readings[channel])
         if cloud.state[0].count == 0:
             return False
+        # Each reading cuts regions at random, so copies made between two sensors soon differ.
+        may_resample = has_regions and channel < last
+        if may_resample or (fewest and channel == last):
+            effective = _effective_count(cloud)
+            if effective < fewest and not _is_exact(world, plan, cloud):
+                return False
+            if may_resample and effective < plan.particles / 2:
+                resample(plan, cloud, plan.particles)
     return True
 
 
@@ -172,7 +201,6 @@ def observe(
     controls: Any,
     predictions: Any,
     posteriors: Any,
-    forgiving: bool,
 ) -> bool:
     """Filter on from step `state.seen` to the last of `readings`.
 
@@ -184,11 +212,9 @@ def observe(
         controls: Speed, angle and distance, (steps, 3). A row of NaN is chosen and filled in.
         predictions: Filled in with the readings expected after each step, (steps, channels).
         posteriors: Filled in with each step's posterior, (steps, labels).
-        forgiving: Whether to start afresh at a reading that no particle fits. The reading is then
-            ignored if the task cannot give it at all.
 
     Returns:
-        False if it stopped at a reading that no particle fits, and otherwise True.
+        False if it stopped at a reading that too few particles fit, and otherwise True.
     """
     state = cloud.state[0]
     while state.seen < len(readings):
@@ -198,7 +224,7 @@ def observe(
         for attempt in range(3):
             if _weigh(world, plan, cloud, readings[step], attempt == 2):
                 break
-            if not (forgiving or np.isnan(readings[step, 0])):
+            if not (plan.is_last or np.isnan(readings[step, 0])):
                 return False
             _restart(world, plan, cloud)
         _answer(world, plan, cloud, posteriors[step])

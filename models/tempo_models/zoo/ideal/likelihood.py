@@ -19,6 +19,7 @@ from tempo_env.geometry.outline import NOTHING
 from tempo_env.geometry.straight import descend, height_of
 from tempo_models.zoo.ideal.particles import (
     NO_REGIONS,
+    QUIET,
     Cloud,
     Plan,
     draw,
@@ -97,11 +98,16 @@ def expect_straight(world: World, plan: Plan, cloud: Cloud, particle: Any) -> An
 
 
 @inline
-def _blur(world: World, plan: Plan, particle: Any, aim: Aim) -> Any:
+def _blur(world: World, plan: Plan, particle: Any, aim: Aim, reading: float) -> Any:
     """How much the reading changes over the distance between neighbouring particles.
 
     Where this exceeds the sensor's noise it takes its place; no particle would fit otherwise.
+    Several sensors get one blur for all particles. They share a single error of position, so a
+    blur that followed the slope would favour slow and flat hypotheses once for every sensor.
     """
+    if plan.slack > 0:
+        noise = world.rules[0].sensor_noise
+        return plan.slack + (reading * noise / (1 - noise) if noise < QUIET else 0.0)
     if plan.resolution == 0:
         return ROUNDING
     if is_straight(aim):
@@ -275,7 +281,7 @@ def weigh_straight(world: World, plan: Plan, cloud: Cloud, particle: Any, readin
     Returns:
         The likelihood, up to a factor that all particles share. At 0 the particle must be dropped.
     """
-    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, particle, (0.0, 0.0))
+    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, particle, (0.0, 0.0), reading)
     if plan.region_axes == NO_REGIONS:
         return _weigh_point(particle.reading, reading, noise, blur)
     region, line, factor = region_of(cloud, particle), (1.0, -particle.height), 1.0
@@ -292,7 +298,7 @@ def weigh_aimed(
     world: World, plan: Plan, cloud: Cloud, particle: Any, channel: int, aim: Aim, reading: float
 ) -> Any:
     """As `weigh_straight`, for the sensor `channel` whose ray is tilted or shifted by `aim`."""
-    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, particle, aim)
+    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, particle, aim, reading)
     if plan.region_axes == NO_REGIONS:
         return _weigh_point(cloud.aimed[particle.row, channel], reading, noise, blur)
     low, high = (0.0, 0.0) if reading <= 0 else _band(reading, noise, blur)

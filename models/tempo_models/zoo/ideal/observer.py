@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,74 +16,15 @@ from tempo_env.util.checks import check_int, check_memory
 from tempo_models.base.abilities import Tensors
 from tempo_models.base.model import Model
 from tempo_models.base.training_run import TrainingRun
-from tempo_models.zoo.ideal import particles as kinds
 from tempo_models.zoo.ideal.choosing import BINS, SAMPLES
 from tempo_models.zoo.ideal.filtering import observe
-from tempo_models.zoo.ideal.particles import PARTICLE, STATE, Cloud, Plan
+from tempo_models.zoo.ideal.particles import NO_REGIONS, PARTICLE, STATE, Cloud
+from tempo_models.zoo.ideal.planning import MAX_COHORT, make_plan
 from tempo_models.zoo.ideal.region import MAX_CORNERS, REGION
-
-RETRIES = 3  # each with four times the particles
-MAX_COHORT = 20_000_000
-LARGE_COHORT = 200_000  # no copies are added for random cuts beyond this
-QUIET = 0.02  # sensor noise below this is finer than the particles can follow
-MORE_PER_NOISE = 8  # with regions, the particles are multiplied by this times the sensor noise
-
-
-def _varies(ends: tuple[float, float] | None) -> bool:
-    return ends is not None and ends[0] < ends[1]
-
-
-def _region_axes(scale: bool, distance: bool, size: bool) -> int:
-    """What the regions span, given which of these conditions vary."""
-    if not scale:
-        return kinds.DISTANCE_AND_SIZE if distance or size else kinds.NO_REGIONS
-    if distance:
-        return kinds.DISTANCE_AND_SIZE if size else kinds.SCALE_AND_DISTANCE
-    return kinds.SCALE_AND_SIZE if size else kinds.SCALE_ALONE
-
-
-def make_plan(task: Task, particles: int, key: int, retry: int = 0) -> Plan:
-    """Size the filter for a task.
-
-    Args:
-        task: The shapes and the conditions.
-        particles: The observer's setting of that name.
-        key: Names the filter's sequence of random numbers.
-        retry: How many times every particle has died in this episode.
-
-    Returns:
-        The sizes and settings that the kernels read.
-    """
-    c = task.conditions
-    scale, distance, size, phase = map(_varies, (c.scale, c.distance, c.size, c.phase))
-    region_axes = _region_axes(scale, distance, size)
-    has_regions = region_axes != kinds.NO_REGIONS
-
-    starts = len(task.shapes) * (sum(task.laps) if phase or c.phase is None else len(task.laps))
-    particles *= 4**retry
-    starts_are_drawn = phase or (scale and distance and size)
-    fewest_copies = particles // 256 if starts_are_drawn else 4**retry
-
-    # Where regions are cut at random, it takes several particles to cover one of them.
-    if has_regions:
-        for_noise = max(math.ceil(MORE_PER_NOISE * c.sensor_noise), 1)
-        for_prior = 3 if region_axes in (kinds.SCALE_AND_DISTANCE, kinds.SCALE_AND_SIZE) else 1
-        covering = min(max(for_noise, for_prior), LARGE_COHORT // starts)
-        fewest_copies = max(fewest_copies, covering * 4**retry)
-        particles *= for_noise
-
-    copies = 1
-    if phase or c.translation_noise or has_regions:
-        copies = max(math.ceil(particles / starts), fewest_copies)
-
-    resolution = 0.0
-    if c.sensor_noise < QUIET or retry:
-        resolution = c.translation_noise * 8 / math.sqrt(particles) * 2**retry + phase / copies
-    return Plan(np.uint64(key), particles, copies, starts * copies, region_axes, resolution)
 
 
 class Belief:
-    """One episode's filter. If every particle dies, it replays the episode with more of them.
+    """One episode's filter. If too few particles fit, it replays the episode with more of them.
 
     Args:
         observer: A fitted observer, which gives the task and the number of particles.
@@ -106,7 +46,7 @@ class Belief:
         size = max(plan.particles, plan.cohort) + 3 * plan.cohort * (
             observer.task.conditions.presentations > 1
         )
-        regions = 1 if plan.region_axes == kinds.NO_REGIONS else size
+        regions = 1 if plan.region_axes == NO_REGIONS else size
         channels = observer.layout.channels
         needed = 2 * (size * PARTICLE.itemsize + regions * REGION.itemsize) + 8 * size * channels
         check_memory("the ideal observer", needed, "use fewer shapes, speeds or particles")
@@ -140,7 +80,6 @@ class Belief:
         answers = np.empty((len(readings), layout.output_size), np.float32)
         answered = first
         while True:
-            forgiving = self._retry == RETRIES or 4 * self.plan.cohort > MAX_COHORT
             done = observe(
                 self._observer.world,
                 self.plan,
@@ -149,7 +88,6 @@ class Belief:
                 self.controls,
                 predictions,
                 posteriors,
-                forgiving,
             )
             # Answers already given stand: a replay was prompted by a later reading.
             seen = max(answered, self.cloud.state["seen"][0])
@@ -182,13 +120,14 @@ class Belief:
 
 @dataclass(kw_only=True, eq=False)
 class Ideal(Model):
-    """Gives the expected next reading and the posterior over categories.
+    """Gives each sensor's expected next reading and the posterior over categories.
 
     `fit` only tells it the task and the conditions; `evaluate` does that itself.
 
     Attributes:
         particles: How many hypotheses it follows, once the first readings have thinned them out.
             Where distance, size or scale vary, strong sensor noise multiplies this by up to 8.
+            An episode that leaves too few of them is replayed with 4, 16 or 64 times as many.
     """
 
     name, learns = "ideal", False

@@ -49,6 +49,8 @@ STATE = np.dtype(
     ]
 )
 
+QUIET = 0.02  # sensor noise below this is finer than the particles can follow
+
 _THIN = 1e-8  # a fixed condition is a range this narrow, so that every region has an area
 
 
@@ -61,7 +63,11 @@ class Plan(NamedTuple):
         copies: How many particles each combination of shape, speed and start begins with.
         cohort: How many particles that makes, at the start of a presentation.
         region_axes: Which conditions the regions span, or NO_REGIONS.
-        resolution: Positions closer than this many steps are not told apart.
+        resolution: Positions closer than this many steps are not told apart by one sensor.
+        slack: How far each of several sensors may be off, beyond its noise.
+        fewest: The fewest effective particles that may decide between labels, or 0 for any.
+        is_last: Whether no larger plan follows. The filter then starts afresh at a reading that no
+            particle fits, and ignores that reading if the task cannot give it at all.
     """
 
     key: np.uint64
@@ -70,6 +76,9 @@ class Plan(NamedTuple):
     cohort: int
     region_axes: int
     resolution: float
+    slack: float
+    fewest: int
+    is_last: bool
 
 
 class Cloud(NamedTuple):
