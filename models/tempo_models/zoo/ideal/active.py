@@ -13,7 +13,7 @@ from tempo_models.zoo.ideal.observer import Ideal
 class IdealActive(Ideal):
     """Sets its controls by expected information gain. Its beliefs are ideal; its plans are short.
 
-    Where distance, size or scale vary, it leaves the angle and distance controls at 0.
+    Where distance, size or scale vary, it leaves the angle and distance controls fixed.
 
     Attributes:
         confidence: With the "answer" control, it answers once a category is this probable.

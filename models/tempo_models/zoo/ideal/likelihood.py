@@ -45,6 +45,7 @@ ROUNDING = 1e-7  # readings are float32
 GENTLE_RATIO = 1.3  # 1 / r counts as a straight line where r varies by less than this factor
 STEEPEST = 0.15  # the standard deviation of a region's relative density at which it is levelled
 PREDICTION_TOLERANCE = 1e-4  # what taking a region for its mean may cost an expected reading
+_MISSED = 1e7  # a ray that reads more than this before noise has met nothing
 _NUDGE = 1e-9  # in laps, for the slope under the ray
 _REACH = 4.0  # no point of a region lies more standard deviations than this from its mean
 
@@ -55,7 +56,9 @@ def mean_after_noise(true: float, noise: float) -> float:
     excess = true * (1 + noise) - 1
     if excess <= 0:
         return true
-    return 1.0 if true * (1 - noise) >= 1 else true - excess * excess / (4 * noise * true)
+    if true * (1 - noise) >= 1 or true > _MISSED:
+        return 1.0
+    return true - excess * excess / (4 * noise * true)
 
 
 @subroutine
@@ -301,9 +304,11 @@ def weigh_aimed(
     noise, blur = world.rules[0].sensor_noise, _blur(world, plan, particle, aim, reading)
     if plan.region_axes == NO_REGIONS:
         return _weigh_point(cloud.aimed[particle.row, channel], reading, noise, blur)
-    low, high = (0.0, 0.0) if reading <= 0 else _band(reading, noise, blur)
+    low, high = (-ROUNDING, ROUNDING) if reading <= 0 else _band(reading, noise, blur)
     line, factor = choose_wedge(world, plan, cloud, particle, aim, low, high)
     ends = extent(region_of(cloud, particle), line)
     if factor == 0 or ends[0] > high:
         return 0.0
+    if reading <= 0:  # the sensor touches the shape all over this wedge
+        return factor if ends[1] <= high else 0.0
     return _weigh_region(world, plan, cloud, particle, line, ends, factor, reading, blur)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tempo_env.tasks.controls import ANGLE
 from tempo_env.tasks.task import Task
 from tempo_models.zoo.ideal import particles as kinds
 from tempo_models.zoo.ideal.particles import QUIET, Plan
@@ -55,7 +56,8 @@ def make_plan(task: Task, particles: int, key: int, retry: int = 0) -> Plan:
     if has_regions:
         for_noise = max(math.ceil(MORE_PER_NOISE * c.sensor_noise), 1)
         for_prior = 3 if region_axes in (kinds.SCALE_AND_DISTANCE, kinds.SCALE_AND_SIZE) else 1
-        covering = min(max(for_noise, for_prior), LARGE_COHORT // starts)
+        for_wedges = 4 if any(c.angles) or c.fixed_controls[ANGLE] else 1
+        covering = min(max(for_noise, for_prior, for_wedges), LARGE_COHORT // starts)
         fewest_copies = max(fewest_copies, covering * 4**retry)
         particles *= for_noise
 

@@ -21,7 +21,7 @@ from tempo_models.zoo.ideal.region import Line, cut, extent
 
 STRAY = 0.005  # how far a length may stray from its wedge's line, as a share of the sensor's noise
 PROBES_PER_LAP = 128  # or two a step if that is more. Narrower features of an outline can be missed
-_EXACT = 1e-9  # relative errors below this are rounding
+_EXACT = 1e-9  # errors below this are rounding
 _FARTHEST = 1e3  # a true reading beyond this counts as clipped for certain
 
 
@@ -45,7 +45,7 @@ def _length(world: World, sweep: _Sweep, ratio: float) -> Any:
 
 @inline
 def _is_near(sweep: _Sweep, length: float, estimate: float) -> bool:
-    return abs(length - estimate) <= sweep.stray * length
+    return abs(length - estimate) <= sweep.stray * length + _EXACT
 
 
 @inline
