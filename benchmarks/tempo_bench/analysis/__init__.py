@@ -3,6 +3,7 @@
 from tempo_bench.analysis import plots, stimuli
 from tempo_bench.analysis.access import Unavailable
 from tempo_bench.analysis.activity import activity, respond
+from tempo_bench.analysis.comparison import compare
 from tempo_bench.analysis.correlograms import cross_correlogram
 from tempo_bench.analysis.dynamics import attractors, fixed_points, lyapunov
 from tempo_bench.analysis.episodes import laps_of
@@ -10,6 +11,7 @@ from tempo_bench.analysis.lesions import Lesion, lesion, lesion_sweep
 from tempo_bench.analysis.pb import neighbourhood_preservation, pb_space
 from tempo_bench.analysis.phase import phase_space, switch_transients
 from tempo_bench.analysis.probes import linear_probe, probe
+from tempo_bench.analysis.similarity import dynamic_modes, dynamical_distance, linear_cka
 from tempo_bench.analysis.systems import closed_loop, driven, visited_states
 
 __all__ = [
@@ -18,12 +20,16 @@ __all__ = [
     "activity",
     "attractors",
     "closed_loop",
+    "compare",
     "cross_correlogram",
     "driven",
+    "dynamic_modes",
+    "dynamical_distance",
     "fixed_points",
     "laps_of",
     "lesion",
     "lesion_sweep",
+    "linear_cka",
     "linear_probe",
     "lyapunov",
     "neighbourhood_preservation",

@@ -22,6 +22,7 @@ from tempo_bench.analysis.dynamics import DIVERGED, Attractor, FixedPoint
 from tempo_bench.analysis.pb import PBSpace
 from tempo_bench.analysis.phase import PhaseSpace, Transients
 from tempo_bench.analysis.phase import phase_space as project
+from tempo_bench.analysis.similarity import MODES
 from tempo_bench.util.drawing import colour, plain
 from tempo_models.base.abilities import Matrix
 
@@ -204,6 +205,22 @@ def eigenvalues(axes: Axes, points: Iterable[FixedPoint]) -> None:
     axes.set(xlabel="real", ylabel="imaginary", aspect="equal")
 
 
+def modes(axes: Axes, spectra: dict[str, np.ndarray]) -> None:
+    """Draw each model's dynamic modes. Those that `dynamical_distance` compares are large.
+
+    Args:
+        axes: Where to draw. Its figure gets the legend.
+        spectra: By name, eigenvalues from `dynamic_modes`.
+    """
+    eigenvalues(axes, [])
+    for i, (name, values) in enumerate(spectra.items()):
+        slowest, others = values[:MODES], values[MODES:]
+        style: dict[str, Any] = {"color": colour(i), "marker": "ox"[i % 2], "linestyle": ""}
+        axes.plot(slowest.real, slowest.imag, ms=7, fillstyle="none", label=plain(name), **style)
+        axes.plot(others.real, others.imag, ms=2, alpha=0.5, **style)
+    axes.figure.legend(loc="outside lower center", ncols=len(spectra))
+
+
 def attractors(axes: Axes, found: list[Attractor]) -> None:
     """Draw the orbits that have not diverged in two dimensions, and name the first four.
 
@@ -225,19 +242,21 @@ def attractors(axes: Axes, found: list[Attractor]) -> None:
 
 
 def probes(axes: Axes, table: pd.DataFrame) -> None:
-    """Draw two bars for each variable that varies. A negative R² is drawn as 0.
+    """Draw a bar for each score of each variable that varies. A negative R² is drawn as 0.
 
     Args:
         axes: Where to draw. Its figure gets the legend.
-        table: From `probe`.
+        table: From `probe`, or the `probes` of `compare`.
     """
     table = table.dropna()
-    for shift, column in ((-0.2, "from_state"), (0.2, "from_reading")):
-        places, name = np.arange(len(table)) + shift, column.replace("_", " the ")
-        axes.barh(places, table[column].clip(lower=0), 0.4, label=name)
+    columns = table.columns.drop(["variable", "measure"])
+    height = 0.8 / len(columns)
+    for i, column in enumerate(columns):
+        places = np.arange(len(table)) - 0.4 + (i + 0.5) * height
+        axes.barh(places, table[column].clip(lower=0), height, label=column.replace("_", " the "))
     axes.set_yticks(range(len(table)), list(table["variable"] + ": " + table["measure"]))
     axes.set(xlim=(0, 1), ylim=(len(table) - 0.5, -0.5))
-    axes.figure.legend(loc="outside lower center", ncols=2)
+    axes.figure.legend(loc="outside lower center", ncols=len(columns))
 
 
 def pb_space(axes: Axes, found: PBSpace) -> None:

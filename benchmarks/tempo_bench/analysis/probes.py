@@ -1,8 +1,8 @@
 """Linear probes: what can be read out of the hidden state?"""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,23 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 import tempo_models
-from tempo_bench.analysis.access import hidden_states
-from tempo_bench.analysis.episodes import batches, bind_agent, scored_split
+from tempo_bench.analysis.access import as_model, hidden_states
+from tempo_bench.analysis.episodes import batches, scored_split
 from tempo_env.episodes.batch import Batch
-from tempo_env.registry import TaskLike
+from tempo_env.registry import TaskLike, get_task
+from tempo_env.tasks.base import BaseTask
 from tempo_env.util.checks import check_choice
+from tempo_models.base.binding import bind
 from tempo_models.base.model import Model
 
 log = logging.getLogger(__name__)
 
 PENALTY = 1e-5  # of the ridge, on standardised features
 MOST_CYCLES = 16  # in a lap, when the phase is probed
-STEPS_FOR_CYCLES = 4000  # at most, on which the number of cycles is chosen
+EPISODES_FOR_CYCLES = 100  # on which the number of cycles is chosen
 VARIABLES = ("label", "phase", "speed", "distance", "posterior")
+
+Steps = dict[str, np.ndarray]  # by name, an array with a row for each step
 
 
 def linear_probe(
@@ -73,8 +77,9 @@ def probe(
 ) -> pd.DataFrame:
     """Fit a probe for each variable on training episodes, and score it on test episodes.
 
-    A shape that repeats within a lap hides the lap's phase, so the phase is probed in the cycle
-    that the training episodes give best. The speed is on a log scale.
+    The episodes and the targets depend on the task alone, so models' scores can be compared. A
+    shape that repeats within a lap hides the lap's phase, so the phase is probed in the strongest
+    cycle of the task's readings. The speed is on a log scale.
 
     Args:
         model: A fitted model with hidden states.
@@ -94,56 +99,97 @@ def probe(
         ValueError: If the model does not suit the task, or an argument is not allowed.
         Unavailable: If the model has no hidden states.
     """
-    model, task = bind_agent(model, env, conditions)
-    names = [check_choice("each of variables", name, VARIABLES) for name in variables]
-    observer, missing = None, {}
-    if "posterior" in names:
-        try:
-            observer = tempo_models.make("ideal").fit(task)
-        except ValueError as refusal:
-            missing["posterior"] = str(refusal)
-            if task.is_simulated:  # nobody expects a posterior for recordings
-                log.warning(f"The posterior is not probed: {refusal}")
-    fitted = _observe(model, observer, batches(task, "train", episodes, seed))
-    scored = _observe(model, observer, batches(task, scored_split(env), episodes, seed))
+    task = get_task(env, **conditions)
+    model = bind(as_model(model), task).model
+    return Probes(task, scored_split(env), episodes, seed, variables).scores(model, task)
 
-    rows = []
-    for name in names:
-        if name in missing:
-            continue
-        title, targets, new_targets = name, fitted[name], scored[name]
-        if name == "phase":
-            cycles = _clearest_cycles(fitted["state"], targets)
-            title = f"phase ({cycles} per lap)"
-            targets, new_targets = _on_circle(cycles * targets), _on_circle(cycles * new_targets)
-        scores = [
-            linear_probe(fitted[features], targets, scored[features], new_targets)
-            for features in ("state", "reading")
+
+class Probes:
+    """The targets of a task's probes. They are made without a model, so every model gets the same.
+
+    Args:
+        task: Where the episodes come from.
+        split: The split that is scored.
+        episodes, seed, variables: As in `probe`.
+
+    Attributes:
+        missing: By variable, the reason why it cannot be probed.
+    """
+
+    def __init__(
+        self,
+        task: BaseTask,
+        split: str,
+        episodes: int,
+        seed: int,
+        variables: tuple[str, ...] = VARIABLES,
+    ) -> None:
+        self._task, self._split, self._episodes, self._seed = task, split, episodes, seed
+        self._variables = [check_choice("each of variables", one, VARIABLES) for one in variables]
+        self._cycles = _strongest_cycles(task.for_seed(0))
+        self._observer, self.missing = None, {}
+        self._targets: dict[int, list[Steps]] = {}  # by fold
+        if "posterior" in variables:
+            try:
+                self._observer = tempo_models.make("ideal").fit(task)
+            except ValueError as refusal:
+                self.missing["posterior"] = str(refusal)
+                if task.is_simulated:  # nobody expects a posterior for recordings
+                    log.warning(f"The posterior is not probed: {refusal}")
+
+    def scores(self, model: Model, task: BaseTask) -> pd.DataFrame:
+        """The table of `probe`, for a model that sees these episodes through `task`'s sensors."""
+        # A training seed chooses which recordings are held out. That must not choose the probe's
+        # episodes, unless those very recordings are scored.
+        fold = model.record.seed if self._split == "validation" else 0
+        shown = task.as_trained(model.record.task.data, fold)
+        features, new_features = self._observe(shown, partial(_features, model))
+        if fold not in self._targets:
+            self._targets[fold] = self._observe(self._task.for_seed(fold), self._targets_in)
+        targets, new_targets = self._targets[fold]
+
+        rows = []
+        for name in self._variables:
+            if name in self.missing:
+                continue
+            title = f"phase ({self._cycles} per lap)" if name == "phase" else name
+            scores = [
+                linear_probe(features[kind], targets[name], new_features[kind], new_targets[name])
+                for kind in ("state", "reading")
+            ]
+            rows.append([title, "accuracy" if name == "label" else "R²", *scores])
+        table = pd.DataFrame(rows, columns=["variable", "measure", "from_state", "from_reading"])
+        table.attrs["missing"] = self.missing
+        return table
+
+    def _observe(self, task: BaseTask, look: Callable[[Batch], Steps]) -> list[Steps]:
+        """What `look` finds in the episodes to fit on, and in those to score on."""
+        return [
+            _joined(map(look, batches(task, split, self._episodes, self._seed)))
+            for split in ("train", self._split)
         ]
-        rows.append([title, "accuracy" if name == "label" else "R²", *scores])
-    table = pd.DataFrame(rows, columns=["variable", "measure", "from_state", "from_reading"])
-    table.attrs["missing"] = missing
-    return table
+
+    def _targets_in(self, batch: Batch) -> Steps:
+        targets = _drawn_variables(batch)
+        angles = 2 * np.pi * self._cycles * targets["phase"]
+        targets["phase"] = np.column_stack([np.cos(angles), np.sin(angles)])
+        if self._observer is not None:
+            actions = self._observer.run(batch.inputs, batch.lengths)
+            targets["posterior"] = actions[batch.inside][:, self._observer.layout.scores]
+        return targets
 
 
-def _observe(
-    model: Model, observer: Model | None, episodes: Iterable[Batch]
-) -> dict[str, np.ndarray]:
-    """The "state", the "reading" and each variable, with a row for each step."""
-    parts = defaultdict(list)
-    for batch in episodes:
-        found = _drawn_variables(batch)
-        found["state"] = hidden_states(model, batch.inputs, batch.lengths)[batch.inside]
-        found["reading"] = batch.inputs[batch.inside]
-        if observer is not None:
-            actions = observer.run(batch.inputs, batch.lengths)
-            found["posterior"] = actions[batch.inside][:, observer.layout.scores]
-        for name, values in found.items():
-            parts[name].append(values)
-    return {name: np.concatenate(values) for name, values in parts.items()}
+def _features(model: Model, batch: Batch) -> Steps:
+    hidden = hidden_states(model, batch.inputs, batch.lengths)
+    return {"state": hidden[batch.inside], "reading": batch.inputs[batch.inside]}
 
 
-def _drawn_variables(batch: Batch) -> dict[str, np.ndarray]:
+def _joined(batches_of_steps: Iterable[Steps]) -> Steps:
+    parts = list(batches_of_steps)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _drawn_variables(batch: Batch) -> Steps:
     """What held at each step. The phase is the nominal one, without translation noise."""
     lengths = batch.draws["length"].ravel()
     draws = np.repeat(batch.draws.ravel(), lengths)
@@ -156,14 +202,18 @@ def _drawn_variables(batch: Batch) -> dict[str, np.ndarray]:
     }
 
 
-def _on_circle(turns: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
-
-
-def _clearest_cycles(states: np.ndarray, phases: np.ndarray) -> int:
-    """The number of cycles in a lap whose phase these states give best."""
-    stride = 1 + len(phases) // STEPS_FOR_CYCLES
-    states, phases = states[::stride], phases[::stride]
-    circles = (_on_circle(cycles * phases) for cycles in range(1, 1 + MOST_CYCLES))
-    fits = [linear_probe(states, circle, states, circle) for circle in circles]
-    return 1 + int(np.argmax(np.nan_to_num(fits)))
+def _strongest_cycles(task: BaseTask) -> int:
+    """The harmonic of a lap, in cycles, that explains most of the readings within each label."""
+    steps = _joined(
+        _drawn_variables(batch) | {"reading": batch.inputs[batch.inside]}
+        for batch in batches(task, "train", EPISODES_FOR_CYCLES, seed=0)
+    )
+    # Above half the steps of a lap, a harmonic may be only the alias of a lower one.
+    cycles = np.arange(1, 1 + np.clip(max(task.laps) // 2, 1, MOST_CYCLES))
+    power = np.zeros(len(cycles))
+    for label in np.unique(steps["label"]):
+        readings, phases = (steps[name][steps["label"] == label] for name in ("reading", "phase"))
+        waves = np.exp(2j * np.pi * np.outer(cycles, phases))
+        amplitudes = waves @ (readings - readings.mean(axis=0))
+        power += (abs(amplitudes) ** 2).sum(axis=1) / len(readings)
+    return int(cycles[power.argmax()])

@@ -34,7 +34,7 @@ class _Sections:
 
     def __init__(self, model: Model, task: BaseTask, page: Page) -> None:
         self.model, self.task, self.page = model, task, page
-        mean_length = Stream(task, 0).lengths(SAMPLE).mean()
+        mean_length = Stream(task.for_seed(0), 0).lengths(SAMPLE).mean()
         self.episodes = int(np.clip(STEPS / mean_length, 10, 200))
         self.labels = model.label_names[:MOST_LABELS]
         self.channels = task.layout.channels
@@ -165,12 +165,12 @@ class _Sections:
         for axes, harm in zip(grid, ("accuracy_drop", "mse_rise"), strict=True):
             plots.lesions(axes, table, harm)
         self.page.figure("lesions", figure, "What harms the category, and what the prediction.")
-        self.page.table(_as_text(table), "All lesions", folded=True)
+        self.page.table(as_text(table), "All lesions", folded=True)
         if not table["lesion"].str.startswith("unit ").any():
             self.page.text("Missing: lesions of units, since no weights are named for them.")
         of_sensors = table[table["lesion"].str.fullmatch(ONE_OF_SEVERAL_SENSORS)]
         if len(of_sensors):
-            self.page.table(_as_text(of_sensors), "Each sensor cut off from the hidden units")
+            self.page.table(as_text(of_sensors), "Each sensor cut off from the hidden units")
         elif self.channels > 1:
             self.page.text("Missing: lesions of sensors, since no weights are named for them.")
 
@@ -216,7 +216,7 @@ class _Sections:
             if not points:
                 rows.append([title, "none found", np.nan, np.nan])
         columns = ["input", "fixed point", "largest |λ|", "time constant"]
-        self.page.table(_as_text(pd.DataFrame(rows, columns=columns)))
+        self.page.table(as_text(pd.DataFrame(rows, columns=columns)))
         self.page.figure("eigenvalues", figure, "Eigenvalues, in one colour for each fixed point.")
 
     def _orbits(self, systems: Systems, steps: int, states: np.ndarray) -> None:
@@ -233,7 +233,7 @@ class _Sections:
         exponents = analysis.lyapunov(analysis.driven(self.model, readings), states, 500)
         rows.append(["the task's own episodes", "–", np.nan, np.median(exponents), len(states)])
         columns = ["input", "attractor", "period", "largest Lyapunov exponent", "starts"]
-        self.page.table(_as_text(pd.DataFrame(rows, columns=columns)))
+        self.page.table(as_text(pd.DataFrame(rows, columns=columns)))
         self.page.figure("attractors", figure, "Where the state ends up.")
 
     def probes(self) -> None:
@@ -253,7 +253,7 @@ class _Sections:
             table = pd.concat([table, extra.assign(variable=f"distance in {varied}")])
         figure, (axes,) = panels(1, 1, 2.6)
         plots.probes(axes, table)
-        self.page.table(_as_text(table))
+        self.page.table(as_text(table))
         self.page.figure("probes", figure, "A negative R² is drawn as 0.")
         for variable, reason in missing.items():
             self.page.text(f"Missing: the {variable}, since {reason}.")
@@ -280,11 +280,19 @@ class _Sections:
         self.page.figure("pb_space", figure, "Each generation is cued with half a lap.")
 
 
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """A table as a page shows it: three digits, a dash for NaN, and spaces in its headings."""
+
     def cell(value: object) -> object:
         return ("–" if np.isnan(value) else f"{value:.3g}") if isinstance(value, float) else value
 
     return table.map(cell).rename(columns=lambda name: name.replace("_", " "))
+
+
+def described(model: Model) -> str:
+    """A model's name and settings."""
+    settings = ", ".join(f"{key}={value}" for key, value in model.settings.items())
+    return f"{model.name}({settings})"
 
 
 def write_analysis(model: Model, task: BaseTask, path: Path, name: str) -> None:
@@ -301,10 +309,9 @@ def write_analysis(model: Model, task: BaseTask, path: Path, name: str) -> None:
     """
     model, task = bind_agent(model, task, {})
     scores = evaluate(model, task, task.for_split("test").n_episodes or 200)
-    settings = ", ".join(f"{key}={value}" for key, value in model.settings.items())
     page = Page(
         name,
-        f"{model.name}({settings}). On test episodes its mse is {scores.mse:.3g} (copying: "
+        f"{described(model)}. On test episodes its mse is {scores.mse:.3g} (copying: "
         f"{scores.copy_mse:.3g}), its step accuracy {scores.step_accuracy:.3f} and its final "
         f"accuracy {scores.final_accuracy:.3f}.",
     )
