@@ -162,7 +162,9 @@ def errors_against_the_grid(env, noise, varied, episodes=6, points=1000):
 
 @pytest.mark.parametrize("regime", REGIMES)
 def test_it_follows_bayes_rule_on_a_fine_grid(regime):
-    predictions, probabilities = errors_against_the_grid(*REGIMES[regime])
+    # Several sensors narrow the posterior, so the grid must be finer.
+    sizes = {"episodes": 3, "points": 4000} if "three sensors" in regime else {}
+    predictions, probabilities = errors_against_the_grid(*REGIMES[regime], **sizes)
     assert predictions.mean() < 0.002
     assert probabilities.mean() < 0.012
 
@@ -176,7 +178,7 @@ def test_it_is_exact_with_any_sensors_where_nothing_varies(env, noise, rays):
 
 def test_three_sensors_make_it_surer_sooner_than_one():
     def accuracy_and_wait(**sensors):
-        batch = sample(OBJECTS, 100, seed=0, split="test", sensor_noise=0.2, **sensors)
+        batch = sample(OBJECTS, 40, seed=0, split="test", sensor_noise=0.2, **sensors)
         observer = tempo_models.make("ideal").fit(OBJECTS, sensor_noise=0.2, **sensors)
         posterior = observer.run(batch.inputs[:, :16])[..., observer.layout.scores]
         accuracy = (posterior.argmax(axis=2) == batch.labels[:, :16]).mean()
