@@ -101,7 +101,7 @@ def expect_straight(world: World, plan: Plan, cloud: Cloud, particle: Any) -> An
 
 
 @inline
-def _blur(world: World, plan: Plan, particle: Any, aim: Aim, reading: float) -> Any:
+def _blur(world: World, plan: Plan, cloud: Cloud, particle: Any, aim: Aim, reading: float) -> Any:
     """How much the reading changes over the distance between neighbouring particles.
 
     Where this exceeds the sensor's noise it takes its place; no particle would fit otherwise.
@@ -118,7 +118,9 @@ def _blur(world: World, plan: Plan, particle: Any, aim: Aim, reading: float) -> 
         nudged = descend(world, particle.piece, particle.offset + _NUDGE, particle.a, particle.b)
     else:
         lap = particle.position * particle.step_length
-        here = true_reading(world, particle, lap, aim)
+        here = cloud.aimed[particle.row, 0]  # of the only sensor
+        if plan.region_axes != NO_REGIONS:  # that was cast from a random point
+            here = true_reading(world, particle, lap, aim)
         nudged = true_reading(world, particle, lap + _NUDGE, aim)
     slope = abs(nudged - here) / _NUDGE
     return ROUNDING + min(slope * particle.step_length * plan.resolution, 1.0)
@@ -284,7 +286,10 @@ def weigh_straight(world: World, plan: Plan, cloud: Cloud, particle: Any, readin
     Returns:
         The likelihood, up to a factor that all particles share. At 0 the particle must be dropped.
     """
-    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, particle, (0.0, 0.0), reading)
+    noise, blur = (
+        world.rules[0].sensor_noise,
+        _blur(world, plan, cloud, particle, (0.0, 0.0), reading),
+    )
     if plan.region_axes == NO_REGIONS:
         return _weigh_point(particle.reading, reading, noise, blur)
     region, line, factor = region_of(cloud, particle), (1.0, -particle.height), 1.0
@@ -301,7 +306,7 @@ def weigh_aimed(
     world: World, plan: Plan, cloud: Cloud, particle: Any, channel: int, aim: Aim, reading: float
 ) -> Any:
     """As `weigh_straight`, for the sensor `channel` whose ray is tilted or shifted by `aim`."""
-    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, particle, aim, reading)
+    noise, blur = world.rules[0].sensor_noise, _blur(world, plan, cloud, particle, aim, reading)
     if plan.region_axes == NO_REGIONS:
         return _weigh_point(cloud.aimed[particle.row, channel], reading, noise, blur)
     low, high = (-ROUNDING, ROUNDING) if reading <= 0 else _band(reading, noise, blur)
