@@ -61,6 +61,11 @@ def test_the_dynamical_distance_sees_time_constants_that_cka_does_not():
     assert analysis.dynamical_distance(*modes) == pytest.approx(0.6)
 
 
+def test_two_modes_that_swap_ranks_hardly_change_the_distance():
+    assert analysis.dynamical_distance([0.9, -0.89], [0.89, -0.9], modes=1) == pytest.approx(0.01)
+    assert analysis.dynamical_distance([0.9, 0.5], [0.9]) == pytest.approx(0.25)
+
+
 def test_a_model_is_like_itself_but_not_in_other_episodes():
     model = fitted("elman")
     found = analysis.compare(model, model, episodes=40)

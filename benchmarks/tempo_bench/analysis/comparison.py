@@ -95,9 +95,11 @@ def compare(
     if activities:
         shared = Probes(fullest, split, episodes, seed)
         missing |= {f"the {variable}": reason for variable, reason in shared.missing.items()}
-        for name in activities:
-            table = shared.scores(*bindings[NAMES.index(name)])
-            probes[["variable", "measure", name, f"{name}'s readings"]] = table
+        tables = {name: shared.scores(*bindings[NAMES.index(name)]) for name in activities}
+        for name, table in tables.items():
+            probes[["variable", "measure", name]] = table.drop(columns="from_reading")
+        for name, table in tables.items():
+            probes[f"{name}'s readings"] = table["from_reading"]
 
     similarity, modes = pd.DataFrame(), {}
     if len(activities) == 2:

@@ -206,7 +206,7 @@ def eigenvalues(axes: Axes, points: Iterable[FixedPoint]) -> None:
 
 
 def modes(axes: Axes, spectra: dict[str, np.ndarray]) -> None:
-    """Draw each model's dynamic modes. Those that `dynamical_distance` compares are large.
+    """Draw each model's dynamic modes. The slowest, which `dynamical_distance` pairs, are large.
 
     Args:
         axes: Where to draw. Its figure gets the legend.

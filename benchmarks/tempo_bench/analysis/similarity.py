@@ -104,11 +104,13 @@ def _windows(lengths: list[int], width: int) -> np.ndarray:
     return starts[:, None] + np.arange(width)
 
 
-def dynamical_distance(first: ArrayLike, second: ArrayLike, modes: int = MODES) -> float:
-    """The mean distance between two systems' slowest eigenvalues, when they are best paired.
+def dynamical_distance(first: ArrayLike, second: ArrayLike, *, modes: int = MODES) -> float:
+    """The mean gap from each system's slowest eigenvalues to their partners among the other's.
 
-    This is the Wasserstein distance between the two sets. The smaller set is filled up with
-    zeros, which are modes that forget at once.
+    No partner is used twice, and the pairing is the best one. The smaller set is filled up with
+    zeros, which are modes that forget at once. For sets of at most `modes` eigenvalues this is the
+    Wasserstein distance. In larger ones any eigenvalue can be a partner, so that it matters little
+    which of two equally slow modes makes the cut.
 
     Args:
         first, second: Eigenvalues, as from `dynamic_modes`.
@@ -121,14 +123,13 @@ def dynamical_distance(first: ArrayLike, second: ArrayLike, modes: int = MODES) 
         ValueError: If `modes` is not positive, or an eigenvalue is not finite.
     """
     spectra = [np.asarray_chkfinite(values, complex).ravel() for values in (first, second)]
-    count = min(check_int("modes", modes), max(1, *map(len, spectra)))
-    slowest = np.zeros((2, count), complex)
-    for row, values in zip(slowest, spectra, strict=True):
-        largest = values[np.argsort(-abs(values))[:count]]
-        # The count may cut a conjugate pair in two, and it must not matter which half is left.
-        row[: len(largest)] = largest.real + 1j * abs(largest.imag)
-    distances = abs(np.subtract.outer(*slowest))
-    return float(distances[linear_sum_assignment(distances)].mean())
+    modes = check_int("modes", modes)
+    slowest_first = np.zeros((2, max(1, *map(len, spectra))), complex)
+    for row, values in zip(slowest_first, spectra, strict=True):
+        row[: len(values)] = values[np.argsort(-abs(values))]
+    gaps = abs(np.subtract.outer(*slowest_first))
+    each_way = [some[linear_sum_assignment(some)].mean() for some in (gaps[:modes], gaps.T[:modes])]
+    return float(np.mean(each_way))
 
 
 def _table(name: str, values: ArrayLike) -> np.ndarray:

@@ -76,8 +76,8 @@ def _add_similarity(page: Page, found: Comparison) -> None:
         "Linear CKA compares the geometry of the hidden states: 1 is the same up to rotation and "
         "scale, and 0 is unrelated. The dynamical distance compares how they move: 0 is the same "
         f"dynamics in any basis. A linear map is fitted to each network's last {DELAYS} states and "
-        "its readings (delay-embedded DMD with control), and the distance is the mean gap between "
-        f"the two maps' {MODES} largest eigenvalues, when those are best paired.",
+        "its readings (delay-embedded DMD with control), and the distance is the mean gap from "
+        f"each map's {MODES} largest eigenvalues to their best partners among the other's.",
     )
     page.table(as_text(found.similarity))
     page.text(
@@ -88,4 +88,4 @@ def _add_similarity(page: Page, found: Comparison) -> None:
     )
     figure, (axes,) = panels(1, 1, 4)
     plots.modes(axes, found.modes)
-    page.figure("modes", figure, "Large marks are compared. Modes near the circle fade slowly.")
+    page.figure("modes", figure, "Large marks are the slowest modes, which lie nearest the circle.")
