@@ -100,6 +100,16 @@ def test_without_any_unit_the_output_ignores_the_past(name):
     assert last[0] == pytest.approx(last[1], abs=1e-6)
 
 
+@pytest.mark.parametrize("name", ["mingru", "lru", "mamba", "deltanet"])
+def test_a_lesion_of_a_unit_that_only_feeds_the_readout_takes_away_its_share(name):
+    model, readings = fitted(name), RANDOM(0).random((2, 9))
+    damaged = analysis.lesion(model, Lesion(source="h3"))
+    hidden = model.states(readings)["hidden"]
+    assert np.array_equal(damaged.states(readings)["hidden"], hidden)
+    lost = (model.run(readings) - damaged.run(readings))[..., 0]
+    assert abs(np.corrcoef(lost.ravel(), hidden[..., 2].ravel())[0, 1]) > 0.9999
+
+
 def test_a_hinton_squares_area_is_its_weight():
     axes = Figure().add_subplot()
     plots.hinton(axes, wired().weights()["input"])
@@ -120,6 +130,15 @@ def test_a_bistable_unit_has_two_stable_points_and_one_between():
     assert [point.time_constants[0] for point in points[:2]] == pytest.approx(expected, rel=0.01)
     assert [one.kind for one in analysis.attractors(step, starts)] == ["fixed point"] * 2
     assert analysis.fixed_points(lambda x, t: x + 0.01, starts) == []
+
+
+def test_a_fixed_point_is_found_at_the_end_of_a_slow_curved_valley():
+    def step(x, t):
+        return np.column_stack([0.9998 * x[:, 0], np.sin(3 * x[:, 0])])
+
+    (point,) = analysis.fixed_points(step, [[5, 0]])
+    assert point.state == pytest.approx([0, 0], abs=1e-3)
+    assert point.time_constants[0] == pytest.approx(5000, rel=0.01)
 
 
 def rotation(period, gain=1.0):

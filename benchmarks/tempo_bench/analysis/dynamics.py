@@ -15,13 +15,17 @@ from tempo_env.util.checks import check_int
 Map = Callable[[np.ndarray, int], np.ndarray]
 
 NUDGE = 2e-3  # of a state, for a derivative
+WIDE_NUDGE = 0.05  # for Newton's method, which must tell a slow mode's slope from rounding
 ROUNDING = 2e-5  # a state that moves less than this stands still
 SAME_STATE = 0.02  # states this close count as one
 MARGINAL = 1e-3  # an eigenvalue this close to the unit circle counts as on it
 LEAST_CHAOS = 0.01  # the least exponent that counts as positive
 LEAST_GROWTH = 1e-6  # of a nudge in one step: a saturated unit forgets a nudge entirely
 DIVERGED = 1e12  # a state this large is not coming back
-SETTLING_STEPS, SOLVER_STEPS = 500, 40  # in the search for fixed points
+SETTLING_STEPS, SOLVER_STEPS, NEWTON_STEPS = 500, 40, 10  # in the search for fixed points
+LEAST_DAMPING = 1e-12
+FARTHEST = 1e6  # the largest state that it follows
+JACOBIAN_ENTRIES = 2**20  # searches run side by side until their Jacobians have this many
 
 
 class FixedPoint(NamedTuple):
@@ -66,11 +70,11 @@ def _checked_starts(starts: ArrayLike) -> np.ndarray:
     return states
 
 
-def _jacobians(step: Map, states: np.ndarray) -> np.ndarray:
+def _jacobians(step: Map, states: np.ndarray, nudge: float = NUDGE) -> np.ndarray:
     n, size = states.shape
-    nudged = states[:, None, None] + NUDGE * np.stack([np.eye(size), -np.eye(size)])
+    nudged = states[:, None, None] + nudge * np.stack([np.eye(size), -np.eye(size)])
     after = np.asarray(step(nudged.reshape(-1, size), 0), np.float64).reshape(n, 2, size, size)
-    return (after[:, 0] - after[:, 1]).transpose(0, 2, 1) / (2 * NUDGE)
+    return (after[:, 0] - after[:, 1]).transpose(0, 2, 1) / (2 * nudge)
 
 
 def fixed_points(step: Map, starts: ArrayLike) -> list[FixedPoint]:
@@ -90,36 +94,56 @@ def fixed_points(step: Map, starts: ArrayLike) -> list[FixedPoint]:
     with np.errstate(all="ignore"):
         for _ in range(SETTLING_STEPS):
             later = step(later, 0)
-    is_bounded = (abs(later) < 1e6).all(axis=1)
+    later = np.asarray(later, np.float64)[(abs(later) < FARTHEST).all(axis=1)]
+    # Along a very slow mode the way to a point may raise the residual, which stops a damped search.
+    by_newton, has_arrived = _solve(step, later, is_damped=False)
+    ends, is_fixed = _solve(step, np.vstack([states, later[~has_arrived]]), is_damped=True)
     found: list[FixedPoint] = []
-    for state in _solve(step, np.vstack([states, later[is_bounded]])):
+    for state in np.vstack([ends[is_fixed], by_newton[has_arrived]]):
         if all(abs(state - point.state).max() > SAME_STATE for point in found):
             found.append(_classified(state, _jacobians(step, state[None])[0]))
     return found
 
 
-def _solve(step: Map, states: np.ndarray) -> np.ndarray:
-    """Move each state by Levenberg-Marquardt towards f(x) − x = 0, and return those that arrive."""
+def _solve(step: Map, starts: np.ndarray, *, is_damped: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Move each start towards f(x) − x = 0, by Levenberg-Marquardt or else by Newton's method.
+
+    Returns:
+        Where each ends, and whether that is a fixed point.
+    """
+    ends, is_fixed = starts.copy(), np.zeros(len(starts), bool)
+    at_once = max(1, JACOBIAN_ENTRIES // starts.shape[1] ** 2)
+    for first in range(0, len(starts), at_once):
+        group = slice(first, first + at_once)
+        is_fixed[group] = _descend(step, ends[group], is_damped)
+    return ends, is_fixed
+
+
+def _descend(step: Map, states: np.ndarray, is_damped: bool) -> np.ndarray:
+    """`_solve` for states that move in place, side by side. It returns which have arrived."""
     residuals, identity = step(states, 0) - states, np.eye(states.shape[1])
-    damping, last_move = np.full(len(states), 1e-2), np.full(len(states), np.inf)
+    damping = np.full(len(states), 1e-2 if is_damped else LEAST_DAMPING)
+    last_move = np.full(len(states), np.inf)
 
     def has_arrived() -> np.ndarray:
         return (abs(residuals).max(axis=1) < ROUNDING) & (last_move < SAME_STATE / 10)
 
-    for _ in range(SOLVER_STEPS):
+    for _ in range(SOLVER_STEPS if is_damped else NEWTON_STEPS):
         active = np.flatnonzero(~has_arrived() & (damping < 1e3))
         if not len(active):
             break
-        slopes = _jacobians(step, states[active]) - identity
+        slopes = _jacobians(step, states[active], NUDGE if is_damped else WIDE_NUDGE) - identity
         normal = slopes.mT @ slopes + damping[active, None, None] * identity
         moves = np.linalg.solve(normal, -slopes.mT @ residuals[active, :, None])[..., 0]
         last_move[active] = abs(moves).max(axis=1)
         tried = states[active] + moves
         new_residuals = step(tried, 0) - tried
         better = (new_residuals**2).sum(axis=1) < (residuals[active] ** 2).sum(axis=1)
+        if not is_damped:
+            better = (abs(tried) + abs(new_residuals) < FARTHEST).all(axis=1)
         states[active[better]], residuals[active[better]] = tried[better], new_residuals[better]
-        damping[active] = np.maximum(damping[active] * np.where(better, 0.1, 10), 1e-9)
-    return states[has_arrived()]
+        damping[active] = np.maximum(damping[active] * np.where(better, 0.1, 10), LEAST_DAMPING)
+    return has_arrived()
 
 
 def _classified(state: np.ndarray, jacobian: np.ndarray) -> FixedPoint:

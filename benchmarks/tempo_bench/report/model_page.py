@@ -24,6 +24,9 @@ STEPS = 8000  # of episodes, for each tool
 MOST_UNITS, MOST_LABELS, MOST_MATRICES = 3, 4, 12
 MOST_SIDE = 128  # rows or columns in a Hinton plot
 LARGE_STATE = 128  # numbers; the search for attractors then has fewer starts
+# A step of the search for fixed points costs the cube of the state's size.
+HUGE_STATE = 512  # that search then has one start
+LARGEST_SEARCHED_STATE = 2048
 SAMPLE = 16  # episodes that stand for the task
 
 Systems = dict[str, tuple[Map, np.ndarray]]  # by title, a map and its starts
@@ -193,7 +196,13 @@ class _Sections:
             title: (analysis.driven(model, level), states)
             for title, level in zip(titles, levels, strict=True)
         }
-        self._fixed_points(held | {"closed loop": closed_loop})
+        if size <= LARGEST_SEARCHED_STATE:
+            self._fixed_points(held | {"closed loop": closed_loop}, size > HUGE_STATE)
+        else:
+            self.page.text(
+                f"Missing: eigenvalues, since a state of {size:,} numbers makes the search for "
+                "fixed points slow; analysis.fixed_points does it."
+            )
 
         laps = typical_laps(task)
         circling = {
@@ -205,11 +214,11 @@ class _Sections:
         if has_parametric_biases(model):
             self.page.text(f"The PB is held at that of {self.labels[0]}.")
 
-    def _fixed_points(self, systems: Systems) -> None:
+    def _fixed_points(self, systems: Systems, has_one_start: bool) -> None:
         figure, grid = panels(len(systems), 4, 2.6)
         rows = []
         for axes, (title, (step, starts)) in zip(grid, systems.items(), strict=True):
-            points = analysis.fixed_points(step, starts)
+            points = analysis.fixed_points(step, starts[:1] if has_one_start else starts)
             plots.eigenvalues(axes, points)
             axes.set_title(title)
             rows += [[title, p.kind, abs(p.eigenvalues[0]), p.time_constants[0]] for p in points]
