@@ -20,8 +20,13 @@ test: .venv/installed-dev
 test-oldest: $(OLDEST)/installed
 	$(OLDEST)/$(SCRIPTS)/pytest -q $(PYTEST_ARGS)
 
-speed: .venv/installed-speed
+speed: .venv/installed-speed .venv-jax/installed
 	$(BIN)/python benchmarks/speed/run.py
+
+.venv-jax/installed: benchmarks/speed/jax-requirements.txt
+	$(PYTHON) -m venv .venv-jax
+	.venv-jax/bin/pip install -q -r $<
+	touch $@
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

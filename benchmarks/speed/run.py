@@ -9,7 +9,7 @@ from rich.progress import track
 from tabulate import tabulate
 from timing import Row
 
-GROUPS = ["envs", "training", "running", "tools", "commands"]
+GROUPS = ["envs", "training", "layers", "running", "tools", "commands"]
 
 
 def _figure(value: float) -> str:
