@@ -46,9 +46,10 @@ def analyze(
 
     files = [file, other] if other else [file]
     out = out or file.with_name("-vs-".join(path.stem for path in files) + ".html")
+    Guard(out, *files, task, train, test)  # before any file is read
     models = []
     for path, spec in zip(files, _module_of_each(files, module or []), strict=True):
-        with Guard(out, *files, task, train, test, model=spec).watching():
+        with Guard(out, model=spec).watching():
             models.append(saved_model(path, spec))
     tasks, conditions = own_tasks(task, train, test), assignments(condition)
     source = one_task(env, tasks) if env or tasks else None
