@@ -117,7 +117,7 @@ def dynamical_distance(first: ArrayLike, second: ArrayLike, *, modes: int = MODE
         modes: How many of the largest of each count.
 
     Returns:
-        0 for the same dynamics. It is about 1 between long memory and none.
+        0 for the same dynamics. It is 0.5 to 1 between long memory and none.
 
     Raises:
         ValueError: If `modes` is not positive, or an eigenvalue is not finite.
