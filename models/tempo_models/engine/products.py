@@ -11,7 +11,10 @@ import numpy as np
 from tempo_env.compiled import inline, subroutine
 from tempo_env.compiled.simd.lanes import total
 from tempo_env.compiled.simd.memory import put, take
-from tempo_env.compiled.simd.registers import broadcast, load, store
+from tempo_env.compiled.simd.registers import LANES, broadcast, load, store
+
+# Processors with 16 lanes have 32 registers, and the others 16, which four rows of sums would fill.
+TILE_ROWS = 4 if LANES == 16 else 3
 
 
 @inline
@@ -106,9 +109,9 @@ def add_outer_products(left: Any, right: Any, steps: int, result: Any, lower_onl
     left_buffer, left_start, left_stride = left
     right_buffer, right_start, right_stride = right
     rows, columns = result.shape
-    for top in range(0, rows, 4):
+    for top in range(0, rows, TILE_ROWS):
         tile_rows = _four_indices(top, rows)
-        for first in range(0, min(top + 4, columns) if lower_only else columns, 4):
+        for first in range(0, min(top + TILE_ROWS, columns) if lower_only else columns, 4):
             tile_columns = _four_indices(first, columns)
             sums0 = sums1 = sums2 = sums3 = _four_zeros()  # one for each of the tile's rows
             for t in range(steps):
@@ -121,4 +124,5 @@ def add_outer_products(left: Any, right: Any, steps: int, result: Any, lower_onl
             _add_totals(result, top, first, sums0)
             _add_totals(result, top + 1, first, sums1)
             _add_totals(result, top + 2, first, sums2)
-            _add_totals(result, top + 3, first, sums3)
+            if TILE_ROWS == 4:  # otherwise the compiler drops sums3
+                _add_totals(result, top + 3, first, sums3)

@@ -8,7 +8,6 @@ import numpy as np
 from tempo_models.graphs.program import INSTRUCTION, Code, Function, Program
 
 CONSTANT, NOW, BEFORE = range(3)  # where a signal's rows lie
-CHUNK_ROWS = 6000  # in the slots of one chunk. With their derivatives they fill a core's cache
 
 
 @dataclass(frozen=True)
@@ -200,5 +199,4 @@ class Graph:
             constant_size=self._sizes[CONSTANT],
             slot_size=slot_size,
             output_row=outputs.row,
-            chunk=min(max(CHUNK_ROWS // slot_size, 8), 32),
         )

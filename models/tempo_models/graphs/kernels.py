@@ -13,6 +13,7 @@ from tempo_env.compiled import inline, kernel, subroutine
 from tempo_env.compiled.simd.lanes import total
 from tempo_env.compiled.simd.registers import LANES, aligned, fill_rows, flat_index, load, store
 from tempo_models.engine.blocks import step_from_lanes, step_to_lanes
+from tempo_models.engine.buffers import CHUNK
 from tempo_models.engine.products import add_outer_products
 from tempo_models.graphs import operations, recurrences
 from tempo_models.graphs.program import Code, Program
@@ -144,7 +145,7 @@ def forward(
         block, slot = order[first : first + LANES], 0
         for t in range(lengths[block[0]]):
             running = _running(block, lengths, t)
-            if t % program.chunk == 0:
+            if t % CHUNK == 0:
                 last_slot, slot = slot, program.constant_size + chunks * memory.chunk_stride
                 if t > 0:
                     _copy_state(program, values, last_slot, slot)
@@ -201,11 +202,11 @@ def backward(
     fill_rows(derivatives, 0, program.constant_size, 0)
     for first in range(0, len(order), LANES):
         block = order[first : first + LANES]
-        chunks = -(-lengths[block[0]] // program.chunk)
+        chunks = -(-lengths[block[0]] // CHUNK)
         fill_rows(derivatives, d_start, slot_size, 0)  # no later step depends on the last
         for chunk in range(chunks - 1, -1, -1):
-            first_step, number = chunk * program.chunk, chunks_before + chunk
-            steps = min(program.chunk, lengths[block[0]] - first_step)
+            first_step, number = chunk * CHUNK, chunks_before + chunk
+            steps = min(CHUNK, lengths[block[0]] - first_step)
             start = program.constant_size + number * memory.chunk_stride
             if memory.chunk_stride == 0:
                 for i in range(len(state_rows)):

@@ -10,12 +10,14 @@ import numpy as np
 from tempo_env.compiled import specialise
 from tempo_env.compiled.simd.registers import LANES, scratch
 from tempo_env.util.checks import check_memory
+from tempo_models.engine.buffers import CHUNK
 from tempo_models.engine.runs import longest_first
 from tempo_models.graphs import kernels
 from tempo_models.graphs.graph import Graph, Signal
 from tempo_models.graphs.kernels import Episodes, Memory
 
-TAPE_ROWS = 2**18  # a longer tape would not stay in cache, and working it out again is quicker
+# In rows. A longer tape would not stay in cache, and working it out again is quicker.
+TAPE_ROWS = 30 * 2**20 // (4 * LANES)
 _NO_ROWS, _NO_TRACE = np.empty(0, np.int64), np.empty((0, 0, 0), np.float32)
 _NO_CHECKPOINTS = np.empty(0, np.float32)
 
@@ -53,7 +55,7 @@ class GraphNetwork:
     def _rows(self, chunks: int) -> int:
         """The rows of a buffer for the constants and so many chunks."""
         program = self._program
-        return program.constant_size + chunks * (program.chunk + 1) * program.slot_size
+        return program.constant_size + chunks * (CHUNK + 1) * program.slot_size
 
     def _first_state(self, state: Any, count: int) -> np.ndarray:
         """A copy of `state` for the kernel to overwrite, or the state at rest."""
@@ -83,7 +85,7 @@ class GraphNetwork:
             np.ascontiguousarray(inputs, "f4"), *longest_first(lengths, count, steps)
         )
         block_lengths = episodes.lengths[episodes.order[::LANES]].tolist()
-        chunks = sum(-(-length // self._program.chunk) for length in block_lengths) if keep else 0
+        chunks = sum(-(-length // CHUNK) for length in block_lengths) if keep else 0
         floats = (self._rows(1) + chunks * self.state_size) * LANES + count * steps * len(
             traced_rows
         )

@@ -74,4 +74,3 @@ class Program(NamedTuple):
     constant_size: int
     slot_size: int
     output_row: int
-    chunk: int  # the steps that the buffers hold at a time
