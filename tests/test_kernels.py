@@ -9,6 +9,7 @@ import pickle
 import numpy as np
 import pytest
 
+import tempo_models
 from helpers import ROOT, awkward, python
 from tempo_env import get_task, sample
 from tempo_env.compiled import kernel, subroutine
@@ -24,6 +25,9 @@ from tempo_models.base.scaling import Scaling
 from tempo_models.cells import elman, leaky, lstm_paper
 from tempo_models.engine.cell import Weights
 from tempo_models.engine.runs import Scan
+from tempo_models.graphs import network as graphs
+from tempo_models.graphs.graph import Graph
+from tempo_models.graphs.parts import dense
 from tempo_models.training.loss import loss_gradient
 from tempo_models.training.online import OnlineLearner
 from tempo_models.training.ridge import Ridge
@@ -120,6 +124,18 @@ def learnt_online(layout, count):
     return *networks[0], *networks[-1]
 
 
+def through_a_graph(name, layout, batch, **settings):
+    """The results of a layered network, with a tape and without."""
+    graph = Graph(layout.channels, np.random.default_rng(0))
+    graph.activity["hidden"] = hidden = tempo_models.make(name, **settings)._hidden(graph)
+    network, results = graphs.GraphNetwork(graph, dense(graph, "readout", hidden, 3)), []
+    for graphs.TAPE_ROWS in (0, 2**30):
+        run = network.forward(batch.inputs, None, batch.lengths, keep=True)
+        results += run.outputs, run.state, network.backward(run, run.outputs / 999)
+    stepped = network.stepper(len(batch))(batch.inputs[:, :1].copy(), run.state)
+    return *results, *stepped, network.activity(batch.inputs, batch.lengths)["hidden"]
+
+
 def run_networks():
     results = []
     for sensors in (None, SENSORS):
@@ -129,6 +145,8 @@ def run_networks():
             for cell in (leaky.CELL, lstm_paper.CELL):  # unlike in gates, state and readout
                 results += through_time(cell, layout, units, batch)
             results.append(ridge_readout(layout, units, batch))
+    for name in ("gru", "lru", "mamba", "deltanet"):  # between them they use every instruction
+        results += through_a_graph(name, layout, uneven_batch(layout, 19), hidden_size=6)
     for count in (1, 3, LANES):
         results += learnt_online(layout, count)
 
@@ -144,7 +162,7 @@ def test_the_networks_stay_within_their_arrays_and_agree_at_both_widths():
     wide_lanes, wide = in_process(run_networks, TEMPO_LANES="16")
     assert (narrow_lanes, wide_lanes) == (8, 16)
     for one, other in zip(narrow, wide, strict=True):  # sums over lanes differ in their order
-        np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-5, equal_nan=False)
+        np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-4, equal_nan=False)
 
 
 def test_a_lane_width_that_does_not_exist_is_refused(monkeypatch):

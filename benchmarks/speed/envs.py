@@ -86,6 +86,35 @@ def sampling(env_id: str, readings: int) -> Row:
     return race(f"sample {env_id} × {episodes:,}", "readings", ours, peer, target, 7)
 
 
+def sensors(env_id: str, count: int) -> Iterator[Row]:
+    """Readings a second, beside one tilted sensor. At 1× they cost `count` times as much."""
+
+    def contenders(angles: list[float]) -> dict[str, Contender]:
+        name = f"Sensors{len(angles)}{env_id}"
+        if name not in gym.registry:
+            tempo_env.register(name, tempo_env.get_task(env_id, sensors=angles))
+        sampled = int(tempo_env.sample(name, 2000, seed=0).lengths.sum())
+        paths = (
+            single(name),
+            native(name, 1001),
+            doing(sampled, tempo_env.sample, name, 2000, seed=0),
+        )
+        return {
+            path: lambda run=run: run() * len(angles)
+            for path, run in zip(("make", "make_vec", "sample"), paths, strict=True)
+        }
+
+    several, one = contenders(np.linspace(-40, 40, count + 1)[1:].tolist()), contenders([20])
+    for path, ours in several.items():
+        yield race(
+            f"{path} {env_id}, {count} sensors",
+            "readings",
+            ours,
+            {"one tilted sensor": one[path]},
+            1,
+        )
+
+
 def rows() -> Iterator[Row]:
     tempo_env.register(LARGE, many_classes())
     every = tempo_env.env_ids()
@@ -104,6 +133,9 @@ def rows() -> Iterator[Row]:
     yield from map(stable_baselines, every)
     yield from (sampling(env_id, 7001) for env_id in PAPER)
     yield from (sampling(env_id, 3_000_001) for env_id in every)
+
+    for env_id in PAPER:
+        yield from (row for count in (3, 32) for row in sensors(env_id, count))
 
     heights = np.random.default_rng(0).uniform(0, 2, (2, 100_000))
     walls = {

@@ -49,7 +49,7 @@ class _Stepper:
 
     def __init__(self, network: SequenceModule, scaling: Scaling, kind: int, count: int) -> None:
         self.network, self.count = network, count
-        self._step, self._lengths = network.stepper(count), np.ones(count, np.int64)
+        self.network_step, self._lengths = network.stepper(count), np.ones(count, np.int64)
         encoding, decoding = (scaling.mean, scaling.spread), (scaling.change, kind)
         cube = np.empty((1, 1, 1), np.float32)  # an example of a type
         self._encode = partial(specialise(encode, *encoding, cube, cube), *encoding)
@@ -58,7 +58,7 @@ class _Stepper:
     def __call__(self, readings: np.ndarray, state: Any) -> tuple[np.ndarray, np.ndarray]:
         readings, inputs = readings.copy(), np.empty(readings.shape, np.float32)
         self._encode(readings, inputs)
-        outputs, state = self._step(inputs, state)
+        outputs, state = self.network_step(inputs, state)
         self._decode(readings, self._lengths, outputs)
         return outputs, state
 
@@ -95,14 +95,16 @@ class NetworkModel(Model, DynamicalSystem):
     def _advance(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        network, stepper = self._network(), self._stepper
         if readings.shape[1] == 1:
-            if stepper is None or stepper.network is not network or stepper.count != len(readings):
-                stepper = _Stepper(network, self.scaling, self.output_kind, len(readings))
-                self._stepper = stepper
-            return stepper(readings, state)
-        outputs, after = network.advance(self._inputs(readings), state, lengths)
+            return self._stepper_for(len(readings))(readings, state)
+        outputs, after = self._network().advance(self._inputs(readings), state, lengths)
         return self.scaling.actions(readings, outputs, lengths, self.output_kind), after
+
+    def _stepper_for(self, count: int) -> _Stepper:
+        network, stepper = self._network(), self._stepper
+        if stepper is None or stepper.network is not network or stepper.count != count:
+            stepper = self._stepper = _Stepper(network, self.scaling, self.output_kind, count)
+        return stepper
 
     def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:
         return self._network().activity(self._inputs(readings), lengths)

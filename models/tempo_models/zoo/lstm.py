@@ -26,6 +26,7 @@ class LSTM(Recurrent):
     layers: int = 1
 
     def __new__(cls, **settings: Any) -> Any:
+        """The scan has one layer, so several make a graph."""
         is_stacked = check_int("layers", settings.get("layers", 1)) > 1
         return StackedLSTM(**settings) if is_stacked else super().__new__(cls)
 

@@ -11,10 +11,8 @@ from tempo_models.base.abilities import Matrix, Tensors, channel_names
 from tempo_models.base.inputs import check_finite
 from tempo_models.base.scaling import SCORES, Scaling
 from tempo_models.base.training_run import TrainingRun
+from tempo_models.training.pb_search import JITTER, conclude, descend, search_layout
 from tempo_models.zoo.elman import Elman
-
-NUDGE = 0.01  # of a PB, for the prediction's slope by it
-JITTER = 0.2  # on the PB in training, so that the space around each learnt vector has a meaning
 
 
 @dataclass(kw_only=True, eq=False)
@@ -79,85 +77,50 @@ class RNNPB(Elman):
 
         train(self, module, by_autograd(module, unroll), training)
 
-    def _interact(
+    def _infer(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Predictions, PBs and hidden states for each step, and the state."""
-        (n, steps, channels), sizes = readings.shape, (self.pb_size, self.hidden_size)
-        state = np.zeros((n, len(self.pb)), self._search_type()) if state is None else state.copy()
-        predictions, pbs, hidden = (np.zeros((n, steps, k), np.float32) for k in (channels, *sizes))
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each step's outputs, PB and hidden state in one row, and the searches."""
+        at = search_layout(self.pb_size, self.layout.channels, self.hidden_size)
+        (count, steps, _), width = readings.shape, self.layout.output_size + at.pb_size + at.units
+        searches = np.zeros((count, len(self.pb), at.size)) if state is None else state.copy()
+        if steps == 1:
+            return self._search(tuple(at), readings[:, 0].copy(), searches, width)[
+                :, None
+            ], searches
+        found = np.zeros((count, steps, width), np.float32)
         for t in range(steps if lengths is None else lengths.max()):
-            rows = np.arange(n) if lengths is None else np.flatnonzero(lengths > t)
-            searches = state[rows]
-            self._descend(searches, readings[rows, t, None])
-            self._expect(searches, readings[rows, t, None])
-            shares = _softmin(searches["misfit"])
-            predictions[rows, t] = (shares[..., None] * searches["expected"][:, :, 0]).sum(axis=1)
-            pbs[rows, t] = (shares[:, None] @ (self.pb + searches["shift"]))[:, 0]
-            hidden[rows, t] = (shares[:, None] @ searches["hidden"][:, :, 0])[:, 0]
-            state[rows] = searches
-        return predictions, pbs, hidden, state
+            rows = np.arange(count) if lengths is None else np.flatnonzero(lengths > t)
+            running = searches[rows]
+            found[rows, t] = self._search(tuple(at), readings[rows, t], running, width)
+            searches[rows] = running
+        return found, searches
 
-    def _search_type(self) -> np.dtype:
-        """One search for the PB. Beside its network run copies with the PB nudged along each axis.
-
-        Their differences from it are the slopes, by the PB, of its state and of its prediction.
-        """
-        size = self.pb_size
-        return np.dtype(
-            [
-                ("hidden", "f4", (1 + size, self.hidden_size)),
-                ("expected", "f8", (1 + size, self.layout.channels)),
-                ("shift", "f8", (size,)),  # from the learnt PB where the search began
-                ("evidence", "f8", (size, size)),
-                ("misfit", "f8"),
-                ("begun", "f8"),
-            ]
+    def _search(
+        self, at: tuple[int, ...], readings: np.ndarray, searches: np.ndarray, width: int
+    ) -> Any:
+        """One step of every search, in place. See `pb_search`."""
+        size, scaling = self.pb_size, self.scaling
+        networks = len(searches) * len(self.pb) * (1 + size)
+        inputs = np.empty((networks, 1, self.layout.channels + size), np.float32)
+        hidden, system = np.empty((networks, 1, self.hidden_size), "f4"), np.empty((size, size + 1))
+        descend(
+            at, self.pb, *scaling, 1 - 1 / self.memory, readings, searches, system, inputs, hidden
         )
-
-    def _descend(self, searches: np.ndarray, readings: np.ndarray) -> None:
-        """Move each search's PB down its prediction error, and its hidden state along with it."""
-        expected, change, kept = searches["expected"], self.scaling.change, 1 - 1 / self.memory
-        # slope is (n, searches, pb_size, channels), and error (n, searches, channels).
-        slope = (expected[:, :, 1:] - expected[:, :, :1]) / (NUDGE * change)
-        error = (readings - expected[:, :, 0]) / change * searches["begun"][..., None]
-        # The loss is 4·ln(1 + error²/4): an edge a step early says little of the pattern.
-        surprise = error**2 / 4
-        weighted = slope * (2 / (1 + surprise))[:, :, None]
-        gained = np.einsum("nspc,nsqc->nspq", weighted, slope)
-        searches["evidence"] = kept * searches["evidence"] + gained
-        pull = np.einsum("nspc,nsc->nsp", weighted, error)
-        pull -= (1 - kept) * searches["shift"] / JITTER**2
-        curvature = searches["evidence"] + np.eye(self.pb_size) / JITTER**2
-        move = np.linalg.solve(curvature, pull[..., None])[..., 0]
-        searches["shift"] += move
-        searches["misfit"] = kept * searches["misfit"] + 4 * np.log1p(surprise).sum(axis=2)
-        hidden = searches["hidden"]
-        hidden += move[..., None, :] @ (hidden[:, :, 1:] - hidden[:, :, :1]) / NUDGE
-
-    def _expect(self, searches: np.ndarray, readings: np.ndarray) -> None:
-        """Take each search's networks one step on."""
-        hidden, size, channels = searches["hidden"], self.pb_size, self.layout.channels
-        inputs = np.empty((*hidden.shape[:3], channels + size), np.float32)
-        inputs[..., :channels] = self.scaling.inputs(readings)[:, None]
-        nudges = NUDGE * np.eye(1 + size, size, -1)
-        inputs[..., channels:] = (self.pb + searches["shift"])[:, :, None] + nudges
-        before = hidden.reshape(-1, 1, self.hidden_size)
-        run = self._scan.forward(inputs.reshape(-1, 1, channels + size), before)
-        changes = self.scaling.change * run.outputs.reshape(*hidden.shape[:3], channels)
-        searches["hidden"], searches["begun"] = run.state.reshape(hidden.shape), 1
-        searches["expected"] = readings[:, None] + changes
+        outputs, hidden = self._stepper_for(networks).network_step(inputs, hidden)
+        found, shares = np.zeros((len(searches), width), np.float32), np.empty(len(self.pb))
+        conclude(at, self.pb, scaling.change, readings, outputs, hidden, searches, shares, found)
+        return found
 
     def _advance(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        predictions, pbs, _, state = self._interact(readings, state, lengths)
-        scores = _softmin(((pbs[:, :, None] - self.pb) ** 2).sum(axis=3))
-        return np.dstack([predictions, scores]), state
+        found, searches = self._infer(readings, state, lengths)
+        return found[..., : self.layout.output_size].copy(), searches
 
     def _states(self, readings: np.ndarray, lengths: np.ndarray | None) -> Tensors:
-        _, pbs, hidden, _ = self._interact(readings, None, lengths)
-        return {"hidden": hidden, "pb": pbs}
+        inner = self._infer(readings, None, lengths)[0][..., self.layout.output_size :]
+        return {"hidden": inner[..., self.pb_size :], "pb": inner[..., : self.pb_size]}
 
     def _inputs(self, readings: np.ndarray) -> np.ndarray:
         """For `transition`, which holds the first label's PB."""
@@ -204,9 +167,4 @@ class RNNPB(Elman):
 
     def _restore(self, tensors: Tensors) -> None:
         super()._restore(tensors)
-        self.pb = tensors["pb"]
-
-
-def _softmin(costs: np.ndarray) -> np.ndarray:
-    shares = np.exp(costs.min(axis=-1, keepdims=True) - costs)
-    return shares / shares.sum(axis=-1, keepdims=True)
+        self.pb = tensors["pb"].reshape(self.layout.categories, self.pb_size)
