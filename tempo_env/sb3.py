@@ -65,15 +65,17 @@ class TempoVecEnv(VecEnv):
         actions = self._waiting.pop(threading.get_ident(), self._latest_actions)
         with self._lock:
             observations, rewards, terminated, truncated, info = self.envs.step(actions)
-            infos, ended = _step_infos(info, truncated & ~terminated), terminated | truncated
+            infos, ended = _step_infos(info), terminated | truncated
             if done := ended.nonzero()[0].tolist():
                 for i in done:
                     infos[i]["terminal_observation"] = observations[i]
+                for i in truncated.nonzero()[0].tolist():
+                    infos[i]["TimeLimit.truncated"] = not terminated[i]
                 observations = self._reset_some(ended, seed=None, options={})
         return observations, rewards.astype(np.float32), ended, infos
 
     def _reset_some(self, chosen: np.ndarray, seed: Any, options: dict[str, Any]) -> np.ndarray:
-        mask = {} if chosen.all() else {"reset_mask": chosen}
+        mask = {} if np.count_nonzero(chosen) == len(chosen) else {"reset_mask": chosen}
         observations, info = self.envs.reset(seed=seed, options=options | mask)
         if info:
             for i in np.flatnonzero(chosen).tolist():
@@ -125,15 +127,16 @@ class TempoVecEnv(VecEnv):
         return [False] * len(list(self._get_indices(indices)))
 
 
-def _step_infos(info: dict[str, Any], cut_short: np.ndarray) -> list[dict[str, Any]]:
+def _step_infos(info: dict[str, Any]) -> list[dict[str, Any]]:
     """A vector env's info as a dict for each env, with any keys that wrappers have added."""
-    targets = info["target"].tolist() if info["target"].ndim == 1 else list(info["target"])
-    columns = targets, info["label"].tolist(), info["last"].tolist(), cut_short.tolist()
+    targets = info["target"].tolist() if info["target"].ndim == 1 else info["target"]
+    answers = zip(targets, info["label"].tolist(), info["last"].tolist(), strict=True)
     infos = [
-        {"target": target, "label": label, "last": last, "TimeLimit.truncated": cut}
-        for target, label, last, cut in zip(*columns, strict=True)
+        {"target": target, "label": label, "last": last, "TimeLimit.truncated": False}
+        for target, label, last in answers
     ]
-    if added := {key: info[key] for key in info.keys() - _OWN_KEYS}:
+    if not _OWN_KEYS.issuperset(info):
+        added = {key: info[key] for key in info.keys() - _OWN_KEYS}
         for i, single in enumerate(infos):
             single.update(_info_of(added, i))
     return infos

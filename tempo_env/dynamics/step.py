@@ -5,7 +5,7 @@
     pose = dynamics.place(world, automaton)
     for each channel:
         length = dynamics.cast(world, automaton, pose, channel)
-        reading = reading_of(world, automaton, channel, length)
+        reading = reading_of(world, automaton, channel, length, dynamics.has_sensors)
     report(world, automaton, commands, observation)
 
 `automaton` is one automaton, or sixteen that share each instruction. So these functions cannot
@@ -35,6 +35,7 @@ from tempo_env.tasks.controls import (
     SPEED,
     SPEED_GAIN,
 )
+from tempo_env.tasks.layout import Layout
 
 
 class Dynamics(NamedTuple):
@@ -46,12 +47,23 @@ class Dynamics(NamedTuple):
             the wall's base or the object's centre, and holds whatever the next two need.
         cast: (world, automaton, pose, channel) → the length of that sensor's ray.
         has_target: (world, automaton, pose, last) → whether predictions of this reading are scored.
+        has_controls, has_sensors: Whether the task may have controls, and a list of `sensors`.
+            What it cannot have is left out of the machine code, which saves a quarter of a step.
     """
 
     move: Callable[..., Any]
     place: Callable[..., Any]
     cast: Callable[..., Any]
     has_target: Callable[..., Any]
+    has_controls: bool = True
+    has_sensors: bool = False
+
+
+@inline
+def layout_in(world: World, has_sensors: bool) -> Layout:
+    """The world's layout. Without `sensors`, the compiler knows that it has one channel."""
+    rules = world.rules[0]
+    return Layout(rules.channels if has_sensors else 1, rules.categories, rules.controls)
 
 
 @inline
@@ -72,10 +84,10 @@ def commands_in(world: World, action: Any) -> tuple[Any, ...]:
 
 
 @inline
-def reading_of(world: World, automaton: Any, channel: int, length: Any) -> Any:
+def reading_of(world: World, automaton: Any, channel: int, length: Any, has_sensors: bool) -> Any:
     """reading = the ray's length / the sensor's range × (1 + noise), held to [0, 1]."""
     rules, bits = world.rules[0], automaton.step_bits
-    if rules.noise_keys[channel]:
+    if has_sensors and rules.noise_keys[channel]:
         bits = random_bits(bits, rules.noise_keys[channel])
     noise = 1 + rules.sensor_noise * jitters_of(bits)[1]
     return cast(min(length * (automaton.gain * noise), 1.0), np.float32)
@@ -84,13 +96,13 @@ def reading_of(world: World, automaton: Any, channel: int, length: Any) -> Any:
 @cache
 def sensing(dynamics: Dynamics) -> Callable[..., None]:
     """The function that writes each sensor's reading, from a pose, into `readings[channel]`."""
-    cast_ray = dynamics.cast
+    cast_ray, has_sensors = dynamics.cast, dynamics.has_sensors
 
     @inline_closure
     def sense(world: World, automaton: Any, pose: Any, readings: Any) -> None:
-        for channel in range(np.uint64(world.rules[0].channels)):
+        for channel in range(np.uint64(layout_in(world, has_sensors).channels)):
             length = cast_ray(world, automaton, pose, channel)
-            readings[channel] = reading_of(world, automaton, channel, length)
+            readings[channel] = reading_of(world, automaton, channel, length, has_sensors)
 
     return sense
 
@@ -163,5 +175,6 @@ def _cast_tilted(world: World, automaton: Any, pose: Any, channel: int) -> Any:
     return ray_length(world, automaton.shape, lap, automaton.size_ratio, pose, tilt)
 
 
-PASSIVE = Dynamics(_move_one_step, _place_on_path, cast_straight, always)  # one straight sensor
-STEERED = Dynamics(steer, _place_as_commanded, _cast_tilted, always)  # controls, or other sensors
+PASSIVE = Dynamics(_move_one_step, _place_on_path, cast_straight, always, has_controls=False)
+STEERED = Dynamics(steer, _place_as_commanded, _cast_tilted, always)
+STEERED_SENSORS = STEERED._replace(has_sensors=True)

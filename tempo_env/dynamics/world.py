@@ -4,13 +4,14 @@ import hashlib
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tempo_env.geometry.scene import Trees, pack_outlines, pack_trees
 from tempo_env.tasks.base import BaseTask
-from tempo_env.tasks.conditions import MAX_SENSORS
+from tempo_env.tasks.conditions import MAX_SENSORS, Conditions
 from tempo_env.tasks.controls import ANGLE, CONTROLS
 from tempo_env.tasks.layout import Layout
 from tempo_env.tasks.task import Task
@@ -46,7 +47,7 @@ class World(NamedTuple):
 def is_passive(task: BaseTask) -> bool:
     """Whether one sensor follows the path and looks straight at the shape."""
     conditions = task.conditions
-    return not (conditions.controls or any(conditions.fixed_controls)) and conditions.angles == (0,)
+    return not (conditions.controls or any(conditions.fixed_controls)) and not conditions.sensors
 
 
 def pack(task: Task, *, steered: bool = False) -> World:
@@ -70,6 +71,17 @@ def pack(task: Task, *, steered: bool = False) -> World:
 def pack_rules(task: BaseTask) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A world's `rules`, `steps` and `first_shape`."""
     conditions, layout = task.conditions, task.layout
+    if "first_shape" not in task.cache:
+        task.cache["first_shape"] = np.searchsorted(task.labels, np.arange(layout.categories + 1))
+    rules = _rules(conditions, layout, task.circular, task.n_episodes).copy()
+    return rules, np.array(conditions.steps or (), np.int64), task.cache["first_shape"]
+
+
+@lru_cache(maxsize=16)  # filling the record takes as long as sampling a thousand steps
+def _rules(
+    conditions: Conditions, layout: Layout, circular: bool, in_turn: int | None
+) -> np.ndarray:
+    """`in_turn` is the number of items, if they are taken in turn."""
     records = np.zeros(1, RULES)
     rules = records[0]
     rules["channels"], rules["categories"], rules["controls"] = layout
@@ -77,16 +89,14 @@ def pack_rules(task: BaseTask) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rules[name] = getattr(conditions, name) or FREE
     for name in ("sensor_noise", "translation_noise", "presentations", "budget"):
         rules[name] = getattr(conditions, name) or 0
-    rules["circular"] = task.circular
-    rules["stride"] = _stride(task.n_episodes) if task.n_episodes else 0
+    rules["circular"] = circular
+    rules["stride"] = _stride(in_turn) if in_turn else 0
     for slot, name in enumerate(conditions.controls, layout.commands.start):
         rules["slots"][CONTROLS.index(name)] = slot
     rules["fixed"] = np.array(conditions.fixed_controls, np.float32)  # as an action would give them
     rules["tilts"][: layout.channels] = np.divide(conditions.angles, 360)
     rules["noise_keys"][: layout.channels] = _noise_keys(conditions.angles)
-    if "first_shape" not in task.cache:
-        task.cache["first_shape"] = np.searchsorted(task.labels, np.arange(layout.categories + 1))
-    return records, np.array(conditions.steps or (), np.int64), task.cache["first_shape"]
+    return records
 
 
 def _stride(count: int) -> int:
@@ -113,7 +123,8 @@ def pinned_by(task: BaseTask, options: Mapping[str, Any] | None) -> tuple[int, f
     Raises:
         ValueError: If an option is unknown or out of range.
     """
-    options = options or {}
+    if not options:
+        return FREE, float(FREE)
     for name in options:
         check_choice("each key of options", name, ("label", "phase"))
     label, phase = options.get("label"), options.get("phase")

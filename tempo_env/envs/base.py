@@ -128,7 +128,8 @@ class BaseEnv:
             state = dict(self.__dict__)
             for name in state.keys() & {"_automata", "_latest", "_actions", "_elapsed", "_camera"}:
                 state[name] = copy.deepcopy(state[name])
-        del state["_begin"], state["_step"]
+        for name in ("_begin", "_step", "_observations"):  # `_bind` makes these again
+            state.pop(name, None)
         return state | {"_lock": Lock()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

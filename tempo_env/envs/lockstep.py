@@ -8,33 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from tempo_env.compiled import inline, inline_closure, kernel
+from tempo_env.compiled import inline_closure, kernel
 from tempo_env.compiled.simd.branches import patched
 from tempo_env.compiled.simd.groups import GROUP, member, together
 from tempo_env.compiled.simd.lanes import where
 from tempo_env.compiled.simd.memory import put, rows, take
 from tempo_env.dynamics.automaton import begin
-from tempo_env.dynamics.step import Dynamics, commands_in, reading_of, report, sensing
+from tempo_env.dynamics.step import Dynamics, commands_in, layout_in, reading_of, report, sensing
 from tempo_env.dynamics.world import FREE, World
 from tempo_env.envs.base import DONE, NEEDS_RESET, NOT_FINITE
 from tempo_env.scoring.rewards import RewardWeights, all_finite, prediction_error, reward_of
 
-TERMINATED, TRUNCATED, LAST, SCORED = range(4)  # rows of a step's flags
-
-
-@inline
-def _put_column(table: Any, first: int, column: int, values: Any) -> None:
-    """Write a group's lanes down a column. If it is the only one, that takes a single store."""
-    if table.shape[1] == 1:
-        put(table, first, values)
-    else:
-        rows(table, first, GROUP)[column] = values
+# The rows of a step's flags. SCORED has three, since each entry of the info needs its own mask.
+TERMINATED, TRUNCATED, LAST, SCORED = range(4)
+FLAG_ROWS = SCORED + 3
 
 
 @cache
 def kernels(dynamics: Dynamics) -> tuple[Any, Any]:
     """The kernels that begin chosen episodes, and that step."""
-    move, place, cast, has_target = dynamics
+    move, place, cast, has_target, has_controls, has_sensors = dynamics
     sense = sensing(dynamics)
 
     def start(
@@ -57,11 +50,13 @@ def kernels(dynamics: Dynamics) -> tuple[Any, Any]:
             put(labels, first, where(playing, automata.label, 0))
             commands = commands_in(world, rows(actions, first, GROUP))
             last = move(world, automata, commands) & playing
-            put(flags[SCORED], first, playing)
+            for row in range(SCORED, FLAG_ROWS):
+                put(flags[row], first, playing)
             put(flags[LAST], first, last)
             put(flags[TERMINATED], first, last & (automata.actions_left == 0))
             patched(None, ~playing, begin, (world, automata, FREE, float(FREE)))
-            report(world, automata, commands, rows(latest, first, GROUP))
+            if has_controls:
+                report(world, automata, commands, rows(latest, first, GROUP))
 
     @inline_closure
     def sense_all(world: World, groups: Any, latest: Any, targets: Any, flags: Any) -> None:
@@ -69,13 +64,20 @@ def kernels(dynamics: Dynamics) -> tuple[Any, Any]:
             automata = together(groups[first // GROUP])
             pose = place(world, automata)
             is_known = has_target(world, automata, pose, take(flags[LAST], first, GROUP))
-            for channel in range(targets.shape[1]):
-                reading = reading_of(world, automata, channel, cast(world, automata, pose, channel))
-                _put_column(latest, first, channel, reading)
-                target = where(
-                    take(flags[SCORED], first, GROUP), where(is_known, reading, np.nan), 0
-                )
-                _put_column(targets, first, channel, target)
+            is_scored = take(flags[SCORED], first, GROUP)
+            for channel in range(layout_in(world, has_sensors).channels):
+                length = cast(world, automata, pose, channel)
+                reading = reading_of(world, automata, channel, length, has_sensors)
+                target = where(is_scored, where(is_known, reading, np.nan), 0)
+                # A table of one column takes a group's lanes in a single store.
+                if has_controls:
+                    rows(latest, first, GROUP)[channel] = reading
+                else:
+                    put(latest, first, reading)
+                if has_sensors:
+                    rows(targets, first, GROUP)[channel] = target
+                else:
+                    put(targets, first, target)
 
     def step(
         world: World,
@@ -101,12 +103,13 @@ def kernels(dynamics: Dynamics) -> tuple[Any, Any]:
         # Three short loops keep more groups in flight in the processor than one long one.
         move_all(world, groups, latest, actions, labels, flags)
         sense_all(world, groups, latest, targets, flags)
-        layout = world.rules[0]
+        layout = layout_in(world, has_sensors)
         for first in range(0, len(latest), GROUP):
             action, last = rows(actions, first, GROUP), take(flags[LAST], first, GROUP)
-            error = 0.0
-            if weights.prediction != 0:
+            if has_sensors:
                 error = prediction_error(layout, action, rows(targets, first, GROUP))
+            else:
+                error = prediction_error(layout, action, (take(targets, first, GROUP),))
             reward = reward_of(weights, layout, action, error, take(labels, first, GROUP), last)
             put(rewards, first, where(take(flags[SCORED], first, GROUP), reward, 0))
         return DONE

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from tempo_env.compiled import kernel, specialise
 from tempo_env.dynamics.automaton import AUTOMATON, begin
 from tempo_env.dynamics.randomness import stream_key
-from tempo_env.dynamics.step import Dynamics, commands_in, report, sensing
+from tempo_env.dynamics.step import Dynamics, commands_in, layout_in, report, sensing
 from tempo_env.dynamics.world import World, pinned_by
 from tempo_env.envs.base import (
     DONE,
@@ -38,7 +38,7 @@ _SAME_STREAM = np.empty(0, np.uint64)
 @cache
 def _kernels(dynamics: Dynamics) -> tuple[Any, Any]:
     """The kernels that begin an episode, and that step."""
-    move, place, _, has_target = dynamics
+    move, place, _, has_target, _, has_sensors = dynamics
     sense = sensing(dynamics)
 
     def start(
@@ -56,7 +56,7 @@ def _kernels(dynamics: Dynamics) -> tuple[Any, Any]:
         world: World, automata: Any, weights: RewardWeights, action: Any, observation: Any
     ) -> tuple[int, float, bool, float, int, bool]:
         """Returns the status, reward, whether it terminated, first target, label and `last`."""
-        automaton, layout = automata[0], world.rules[0]
+        automaton, layout = automata[0], layout_in(world, has_sensors)
         if automaton.actions_left == 0:
             return NEEDS_RESET, 0.0, False, 0.0, 0, False
         if not all_finite(action):

@@ -16,7 +16,7 @@ from tempo_env.dynamics.automaton import AUTOMATON
 from tempo_env.dynamics.randomness import stream_key
 from tempo_env.dynamics.world import FREE, pinned_by
 from tempo_env.envs.base import FLOAT32, NEEDS_RESET, NOT_FINITE, RENDER_FPS, RENDER_MODES, BaseEnv
-from tempo_env.envs.lockstep import LAST, SCORED, TERMINATED, TRUNCATED, kernels
+from tempo_env.envs.lockstep import FLAG_ROWS, LAST, SCORED, TERMINATED, TRUNCATED, kernels
 from tempo_env.registry import TaskSource, build_task
 from tempo_env.scoring.rewards import DEFAULT_REWARD
 from tempo_env.util.checks import check_choice, check_int, check_memory
@@ -80,6 +80,8 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
 
     def _bind(self) -> None:
         state = (self._world, self._automata, self._latest)
+        self._observations = self._latest[: self.num_envs]  # without the spare automata's
+        self._resets_at_once = self._mode is AutoresetMode.SAME_STEP
         start, step = kernels(self._dynamics)
         self._begin = partial(specialise(start, *state, np.empty(1, bool), 0, 0.0), *state)
         must_be_playing = 0 if self._mode is AutoresetMode.NEXT_STEP else self.num_envs
@@ -91,8 +93,8 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
 
     def _outputs(self) -> tuple[NDArray[Any], ...]:
         n = self._padded_count
-        targets = np.empty((n, self._layout.channels))
-        return np.empty(n), targets, np.empty(n, np.int64), np.zeros((4, n), np.bool_)
+        targets = np.empty((n, self._layout.channels) if self._has_channel_axis else n)
+        return np.empty(n), targets, np.empty(n, np.int64), np.zeros((FLAG_ROWS, n), np.bool_)
 
     def reset(
         self,
@@ -120,12 +122,13 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
         with self._lock:
             self._seed(seed, chosen)
             self._begin(chosen, label, phase)
-            self._started = True
+            if not self._started:
+                self._started = True
             if self._limit is not None:
                 self._elapsed[chosen] = 0
             if self._camera is not None:
                 self._camera.record(self._records(), self._latest, only=chosen)
-            return self._latest[: self.num_envs].copy(), {}
+            return self._observations.copy(), {}
 
     def reset_along(self, seed: int, first: int) -> Observations:
         """Reset so that env i plays episode `first` + i of the stream that a single env would."""
@@ -202,16 +205,14 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
                 self._camera.record(self._records(), self._latest, actions)
             if n < self._padded_count:
                 rewards, targets, labels, flags = rewards[:n], targets[:n], labels[:n], flags[:, :n]
-            terminated = flags[TERMINATED]
-            targets = targets if self._has_channel_axis else targets[:, 0]
-            info = _info(targets, labels, flags[LAST], flags[SCORED])
-            ended = terminated
+            terminated = ended = flags[TERMINATED]
+            info = _info(targets, labels, flags[LAST], flags[SCORED], flags[-2], flags[-1])
             if self._limit is not None:
                 flags[TRUNCATED] = self._truncate(flags[SCORED], terminated, self._limit)
                 ended = terminated | flags[TRUNCATED]
-            if self._mode is AutoresetMode.SAME_STEP and ended.any():
+            if self._resets_at_once and ended.any():
                 info = self._autoreset(info, ended)
-            return self._latest[:n].copy(), rewards, terminated, flags[TRUNCATED], info
+            return self._observations.copy(), rewards, terminated, flags[TRUNCATED], info
 
     def _truncate(
         self, stepped: NDArray[np.bool_], terminated: NDArray[np.bool_], limit: int
@@ -250,15 +251,15 @@ class TempoVectorEnv(BaseEnv, VectorEnv):
             camera.close()
 
 
-def _info(targets: Any, labels: Any, last: Any, scored: Any) -> dict[str, Any]:
+def _info(targets: Any, labels: Any, last: Any, *masks: Any) -> dict[str, Any]:
     return {
-        "target": targets, "_target": scored,
-        "label": labels, "_label": scored.copy(),
-        "last": last, "_last": scored.copy(),
+        "target": targets, "_target": masks[0],
+        "label": labels, "_label": masks[1],
+        "last": last, "_last": masks[2],
     }  # fmt: skip
 
 
 def _only(info: dict[str, Any], envs: NDArray[np.bool_]) -> dict[str, Any]:
     """The same info, with zeros for all but these envs."""
     targets = np.where(envs, info["target"].T, 0).T  # transposed, since it may have a channel axis
-    return _info(targets, info["label"] * envs, info["last"] & envs, envs)
+    return _info(targets, info["label"] * envs, info["last"] & envs, envs, envs.copy(), envs.copy())

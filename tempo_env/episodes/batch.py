@@ -86,6 +86,11 @@ class Batch:
         np.put_along_axis(last, np.cumsum(self.draws["length"], axis=1) - 1, True, axis=1)
         return last
 
+    def without_padding(self, values: np.ndarray) -> np.ndarray:
+        """(n, longest, k) values as (steps, k), for the episodes' own steps in order."""
+        flat = values.reshape(-1, values.shape[2])
+        return flat.compress(self.inside.ravel(), axis=0)
+
     def cut_off(self, steps: int | NDArray[np.int64]) -> "Batch":
         """The same episodes, ended after `steps` steps: one number for all, or one for each."""
         lengths, planned = np.minimum(self.lengths, steps), self.draws["length"]

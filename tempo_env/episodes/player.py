@@ -10,7 +10,7 @@ from tempo_env.compiled.simd.groups import GROUP, grouped, member, together
 from tempo_env.compiled.simd.lanes import where
 from tempo_env.compiled.simd.memory import take
 from tempo_env.dynamics.automaton import AUTOMATON, draw_presentation
-from tempo_env.dynamics.step import Dynamics, always, commands_in, reading_of
+from tempo_env.dynamics.step import Dynamics, always, commands_in, layout_in, reading_of
 from tempo_env.dynamics.world import World
 from tempo_env.episodes.batch import DRAW, NO_LABEL, Batch
 from tempo_env.episodes.sources import pack_task
@@ -57,7 +57,8 @@ def _label(draws: Any, labels: Any) -> None:
 
 @cache
 def _play_kernel(dynamics: Dynamics, lanes: int) -> Any:
-    move, place, cast, has_target = dynamics
+    move, place, cast, has_target, _, has_sensors = dynamics
+    marks_targets = has_target is not always
 
     def play(
         world: World,
@@ -72,9 +73,9 @@ def _play_kernel(dynamics: Dynamics, lanes: int) -> Any:
         """Play the presentations in `order`, which fills whole groups and is longest first.
 
         `signal` and `scored` are a batch's, flat. Each has one spare step at its end, where the
-        lanes write that have finished. `scored` may be empty, and is then skipped.
+        lanes write that have finished. `scored` is empty if every reading is a target.
         """
-        automata, channels = together(groups[0]), world.rules[0].channels
+        automata, channels = together(groups[0]), layout_in(world, has_sensors).channels
         commands, spare = commands_in(world, None), len(signal) // channels - 1
         for first in range(0, len(order), lanes):
             span = spans[take(order, first, lanes)]
@@ -91,15 +92,17 @@ def _play_kernel(dynamics: Dynamics, lanes: int) -> Any:
             pose, at = place(world, automata), where(span.presentation == 0, first_reading, spare)
             for channel in range(channels):
                 length = cast(world, automata, pose, channel)
-                signal[at * channels + channel] = reading_of(world, automata, channel, length)
+                signal[at * channels + channel] = reading_of(
+                    world, automata, channel, length, has_sensors
+                )
             for t in range(spans[order[first]].length):
                 last = move(world, automata, commands)
                 pose, is_playing = place(world, automata), t < span.length
                 at = where(is_playing, first_reading + (t + 1), spare) * channels
                 for channel in range(channels):
                     length = cast(world, automata, pose, channel)
-                    signal[at + channel] = reading_of(world, automata, channel, length)
-                if len(scored):
+                    signal[at + channel] = reading_of(world, automata, channel, length, has_sensors)
+                if marks_targets:
                     step = where(is_playing, first_step + t, len(scored) - 1)
                     scored[step] = is_playing & has_target(world, automata, pose, last)
 

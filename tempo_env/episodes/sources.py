@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from tempo_env.dynamics.step import PASSIVE, STEERED, Dynamics
+from tempo_env.dynamics.step import PASSIVE, STEERED, STEERED_SENSORS, Dynamics
 from tempo_env.dynamics.world import is_passive, pack
 from tempo_env.episodes.batch import Batch
 from tempo_env.episodes.recorded import REPLAYED, pack_series
@@ -38,4 +38,5 @@ def pack_task(task: BaseTask) -> Packed:
     if isinstance(task, RecordedTask):
         return Packed(pack_series(task), REPLAYED)
     assert isinstance(task, Task)
-    return Packed(pack(task), PASSIVE if is_passive(task) else STEERED)
+    steered = STEERED_SENSORS if task.has_channel_axis else STEERED
+    return Packed(pack(task), PASSIVE if is_passive(task) else steered)

@@ -18,7 +18,7 @@ from tempo_env.tasks.base import BaseTask
 
 @cache
 def _ray_kernel(dynamics: Dynamics) -> Any:
-    _, place, cast, _ = dynamics
+    place, cast = dynamics.place, dynamics.cast
 
     def find_rays(world: World, automata: Any, heights: Any, lengths: Any, tilts: Any) -> None:
         """The sensors' height at each step, and the length and tilt of each ray at the last."""

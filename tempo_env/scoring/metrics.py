@@ -8,7 +8,7 @@ import numpy as np
 
 from tempo_env.compiled import inline, kernel
 from tempo_env.episodes.batch import NO_LABEL, Batch
-from tempo_env.scoring.rewards import all_finite, category_of, prediction_error
+from tempo_env.scoring.rewards import all_finite, category_of, squared_error
 from tempo_env.tasks.base import BaseTask
 from tempo_env.tasks.layout import Layout
 
@@ -121,28 +121,46 @@ def _count_answers(
     Returns its last label, and how many answers came before they settled on the right one.
     """
     sums, last_label, answer = totals.episodes[episode], NO_LABEL, 0
-    answers, run, recovery = 0, 0, -1
-    for seen in range(len(labels)):
+    answers, right, run, recovery = 0, 0, 0, -1
+    for seen in range(np.uint64(len(labels))):
         label = labels[seen]
         if label == NO_LABEL:
             continue
         last_label, answer = label, category_of(layout, actions[seen])
         is_right = answer == label
         answers += 1
-        sums.right += is_right
-        totals.steps_by_label[episode, label] += 1
+        right += is_right
+        totals.steps_by_label[np.uint64(episode), np.uint64(label)] += 1
         totals.by_step[seen, 0] += is_right
         totals.by_step[seen, 1] += 1
         run = run + 1 if is_right else 0
         if recovery < 0 and run == SETTLED:
             recovery = answers - run
     sums.steps += answers
+    sums.right += right
     sums.presentations += len(labels) > 0
     if last_label != NO_LABEL:
         sums.finals += 1
         sums.finals_right += answer == last_label
         totals.confusion[last_label, answer] += 1
     return last_label, answers - run if recovery < 0 else recovery
+
+
+@inline
+def _count_errors(actions: Any, signal: Any, targets: Any, sums: Any) -> None:
+    """Add up one episode's squared errors, each as a mean over the channels."""
+    channels = signal.shape[1]
+    for channel in range(np.uint64(channels)):
+        error, copy_error, count = 0.0, 0.0, 0
+        for t in range(np.uint64(sums.actions)):
+            target = targets[t, channel]
+            if not np.isnan(target):
+                error += squared_error(actions[t, channel], target)
+                copy_error += squared_error(signal[t, channel], target)
+                count += 1
+        sums.error += error / channels
+        sums.copy_error += copy_error / channels
+        sums.targets = count
 
 
 @kernel
@@ -162,11 +180,6 @@ def _count(
             start, end = sums.actions, sums.actions + draw.length
             if not all_finite(actions[i, start:end]):
                 return i
-            for t in range(start, end):
-                if not np.isnan(targets[i, t, 0]):
-                    sums.error += prediction_error(layout, actions[i, t], targets[i, t])
-                    sums.copy_error += prediction_error(layout, signal[i, t], targets[i, t])
-                    sums.targets += 1
             label, recovery = _count_answers(
                 layout, actions[i, start:end], labels[i, start:end], i, totals
             )
@@ -174,6 +187,7 @@ def _count(
                 sums.switches += 1
                 sums.recovery += recovery
             sums.actions, before = end, label
+        _count_errors(actions[i], signal[i], targets[i], sums)
     return -1
 
 

@@ -67,7 +67,7 @@ class BoundAgent:
         if check:
             steps = min(CHECKED_STEPS, (batch.lengths[0] + 1) // 2)
             opening = self.passive_model.run(batch.inputs[:1, :steps])
-            if not np.allclose(opening, actions[:1, :steps], atol=1e-3, equal_nan=True):
+            if (abs(opening - actions[:1, :steps]) > 1e-3).any():
                 self.passive_model = None  # it may look ahead, which it cannot when it is stepped
                 return None
         return actions

@@ -1,11 +1,12 @@
 """Check the arrays that users give a model, once, and give them a channel axis."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tempo_env.compiled import kernel
+from tempo_env.compiled import kernel, specialise
 from tempo_env.scoring.rewards import all_finite
 from tempo_env.tasks.layout import Layout
 
@@ -13,6 +14,12 @@ from tempo_env.tasks.layout import Layout
 @kernel
 def _is_finite(values: Any) -> bool:
     return all_finite(values)
+
+
+@cache
+def _table_check() -> Any:
+    """`_is_finite` for a contiguous 2-D array, without the cost of dispatch."""
+    return specialise(_is_finite, np.empty((1, 1), np.float32))
 
 
 def check_finite(name: str, values: np.ndarray) -> np.ndarray:
@@ -23,14 +30,17 @@ def check_finite(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def check_observations(observation: np.ndarray, layout: Layout, size: int) -> np.ndarray:
-    """One observation or a batch of them, as (n, size). `size` is the layout's."""
+    """One contiguous float32 observation or a batch of them, as (n, the layout's size)."""
     if observation.shape[-1:] != (size,) or observation.ndim > 2:
         raise ValueError(
             f"observation must have shape ({size},) or (n, {size}), for this model's "
             f"{layout.channels} sensor(s) and {layout.controls} control(s), got "
             f"{observation.shape}; for other controls, use tempo_models.bind(model, env)"
         )
-    return check_finite("observation", observation.reshape(-1, size))
+    observations = observation if observation.ndim == 2 else observation[None]
+    return (
+        observations if _table_check()(observations) else check_finite("observation", observation)
+    )
 
 
 def check_sequences(
@@ -53,5 +63,6 @@ def check_sequences(
         raise ValueError(
             f"lengths must be {len(array)} numbers from 1 to {array.shape[1]}, got {steps}"
         )
-    array[np.arange(array.shape[1]) >= steps[:, None]] = 0
+    rows = array.reshape(len(array), -1)  # NumPy masks a last axis far quicker than a middle one
+    rows[np.arange(rows.shape[1]) >= channels * steps[:, None]] = 0
     return check_finite("readings", array), steps

@@ -241,8 +241,9 @@ class Model:
         Raises:
             ValueError: If the model is not fitted, or an argument does not suit it.
         """
-        self.record  # noqa: B018  (raises if not fitted)
-        observation = np.asarray(observation, np.float32)
+        if self._record is None:
+            self.record  # noqa: B018  (raises)
+        observation = np.asarray(observation, np.float32, order="C")
         observations = check_observations(observation, self.layout, self._observation_size)
         if state is not None:
             state = self._checked_state(state, observations, episode_start)
@@ -255,7 +256,7 @@ class Model:
         """The state, with the rows that start an episode put back to rest."""
         if self._example_state is None:
             self._example_state = self._act(observations[:1], None)[1][:0]
-        has_rows = type(state) is np.ndarray and state.shape[:1] == observations.shape[:1]
+        has_rows = type(state) is np.ndarray and state.ndim and len(state) == len(observations)
         if not (has_rows and self._is_own_state(state, self._example_state)):
             raise ValueError(
                 f"state must be None or what this {self.name} model's predict returned for "

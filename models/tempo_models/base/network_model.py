@@ -56,7 +56,7 @@ class _Stepper:
         self._decode = partial(specialise(decode, *decoding, cube, self._lengths, cube), *decoding)
 
     def __call__(self, readings: np.ndarray, state: Any) -> tuple[np.ndarray, np.ndarray]:
-        readings, inputs = readings.copy(), np.empty(readings.shape, np.float32)
+        readings, inputs = np.ascontiguousarray(readings), np.empty(readings.shape, np.float32)
         self._encode(readings, inputs)
         outputs, state = self.network_step(inputs, state)
         self._decode(readings, self._lengths, outputs)

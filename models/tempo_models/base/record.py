@@ -1,6 +1,7 @@
 """What a model remembers of its training. A model file holds this as JSON."""
 
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from typing import Any, Self
 
 from tempo_env.registry import TaskLike, get_task
@@ -35,7 +36,7 @@ class TaskRecord:
         env_id = env if isinstance(env, str) else None
         return cls(env_id, written, list(task.label_names), task.digest, task.data_record())
 
-    @property
+    @cached_property
     def parsed_conditions(self) -> Conditions:
         """The conditions, without the task's own settings."""
         return Conditions().updated({k: v for k, v in self.conditions.items() if k in NAMES})

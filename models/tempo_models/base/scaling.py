@@ -29,7 +29,9 @@ class Scaling(NamedTuple):
         """The scaling of some training episodes. A constant channel is only shifted."""
         columns = []
         for seen, targets in zip(
-            batch.inputs[batch.inside].T, batch.channel_targets[batch.inside].T, strict=True
+            batch.without_padding(batch.inputs).T,
+            batch.without_padding(batch.channel_targets).T,
+            strict=True,
         ):
             seen = seen.astype(np.float64)
             change = np.sqrt(np.mean(np.nan_to_num(targets - seen) ** 2))

@@ -127,7 +127,9 @@ def descend(
 
 @inline
 def _softmin(costs: Any) -> None:
-    least, total = costs.min(), 0.0
+    least, total = np.inf, 0.0
+    for cost in costs:
+        least = min(least, cost)
     for k in range(len(costs)):
         costs[k] = np.exp(least - costs[k])
         total += costs[k]

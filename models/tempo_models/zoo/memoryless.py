@@ -68,13 +68,18 @@ class Memoryless(Model):
         changes, scored = np.zeros((2, channels, size))
         answers = np.zeros((categories, size))
         for batch in training.batches():
-            seen, labels = batch.inputs[batch.inside], batch.labels[batch.inside]
+            seen, labels = batch.without_padding(batch.inputs), batch.labels[batch.inside]
             cells = self._cells(seen)
-            for channel, change in enumerate((batch.channel_targets[batch.inside] - seen).T):
-                changes[channel] += np.bincount(cells, np.nan_to_num(change), size)
-                scored[channel] += np.bincount(cells, ~np.isnan(change), size)
-            places = (labels * size + cells)[labels != NO_LABEL]
-            answers += np.bincount(places, minlength=answers.size).reshape(answers.shape)
+            for channel, change in enumerate(
+                (batch.without_padding(batch.channel_targets) - seen).T
+            ):
+                is_known = ~np.isnan(change)
+                changes[channel] += np.bincount(cells, np.where(is_known, change, 0), size)
+                scored[channel] += np.bincount(cells, is_known, size)
+            places = (
+                labels - NO_LABEL
+            ) * size + cells  # the first row is for steps without a label
+            answers += np.bincount(places, minlength=size + answers.size).reshape(-1, size)[1:]
             if training.check_is_due():
                 met = answers.sum(axis=0)
                 means = np.vstack([changes / np.maximum(scored, 1), answers / np.maximum(met, 1)])
@@ -86,7 +91,7 @@ class Memoryless(Model):
     def _advance(
         self, readings: np.ndarray, state: np.ndarray | None, lengths: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        outputs = self._table[self._cells(readings)]
+        outputs = self._table.take(self._cells(readings), axis=0)
         outputs[..., self.layout.predictions] += readings
         return outputs, np.zeros((len(readings), 0), np.float32)
 

@@ -38,13 +38,14 @@ def _value(kept: _Series, step: int, channel: int, series: int) -> Any:
 
 
 @kernel
-def _follow(kept: _Series, readings: Any, lengths: Any, state: Any, outputs: Any) -> None:
+def _follow(series: Any, readings: Any, lengths: Any, state: Any, outputs: Any) -> None:
     """A row of `state` is the number of steps seen, then the squared distance to each series."""
+    kept = _Series(*series)  # numba is slow to tell the type of a named tuple that it is given
     last, channels = len(kept.heads) - 1, readings.shape[2]
     for i in range(len(lengths)):
         distances = state[i, 1:]
         for t in range(lengths[i]):
-            now = int(state[i, 0])
+            now = max(int(state[i, 0]), 0)  # whatever a user has done to the state
             for channel in range(channels):
                 reading = np.float64(readings[i, t, channel])
                 if now <= last:  # without the test in `_value`, this loop is vectorised
@@ -54,10 +55,10 @@ def _follow(kept: _Series, readings: Any, lengths: Any, state: Any, outputs: Any
                 else:
                     for j in range(len(distances)):
                         distances[j] += (reading - _value(kept, now, channel, j)) ** 2
-            best = 0
+            best, least = 0, distances[0]
             for j in range(len(distances)):
-                if distances[j] < distances[best]:
-                    best = j
+                if distances[j] < least:
+                    best, least = j, distances[j]
             for channel in range(channels):
                 moved = readings[i, t, channel] + _value(kept, now + 1, channel, best)
                 outputs[i, t, channel] = moved - _value(kept, now, channel, best)
@@ -120,13 +121,8 @@ class NearestNeighbour(Model):
         state = np.zeros((count, 1 + len(self._kept.tail_ends))) if state is None else state.copy()
         lengths = np.full(count, steps) if lengths is None else lengths
         outputs = np.zeros((count, steps, self.layout.output_size), np.float32)
-        _follow(self._kept, readings.copy(), lengths, state, outputs)
+        _follow(tuple(self._kept), readings.copy(), lengths, state, outputs)
         return outputs, state
-
-    def _is_own_state(self, state: np.ndarray, example: np.ndarray) -> bool:
-        """The kernel indexes the kept series by the number of steps seen."""
-        is_alike = super()._is_own_state(state, example)
-        return is_alike and bool(((state[:, 0] >= 0) & (state[:, 0] < 2**53)).all())
 
     def _tensors(self) -> Tensors:
         heads, labels, tails, tail_ends = self._kept
