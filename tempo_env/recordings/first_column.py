@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tempo_env.recordings.series import Recordings
-from tempo_env.util.delimited_file import is_number
+from tempo_env.util.text_file import is_number
 
 ENOUGH_ROWS = 5  # for a pattern in the first column not to be chance
 

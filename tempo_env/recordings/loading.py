@@ -14,7 +14,7 @@ from tempo_env.recordings.readers.ts import read_ts
 from tempo_env.recordings.series import Recordings
 from tempo_env.recordings.spikes import signal_range
 from tempo_env.recordings.task import Dataset, RecordedTask, Units
-from tempo_env.util.delimited_file import is_number
+from tempo_env.util.text_file import is_number
 
 MAX_CATEGORIES = 1000
 TEST_SHARE = 0.25

@@ -8,7 +8,8 @@ import numpy as np
 
 from tempo_env.geometry.shapes import Object, Shape, Wall
 from tempo_env.tasks.task import Task
-from tempo_env.util.delimited_file import DelimitedFile, is_number
+from tempo_env.util.delimited_file import DelimitedFile
+from tempo_env.util.text_file import is_number
 from tempo_env.util.toml_tables import Table
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tempo_env.util.text_file import TextFile
+from tempo_env.util.text_file import TextFile, is_number
 
 MAX_CELLS = 400_000_000
 _CELLS_AT_ONCE = 2**16  # of uneven rows, which are held as strings until they are converted
@@ -19,16 +19,9 @@ HEAD = 40  # lines from which the separators and the header are read
 _BLANK = ["", "?", "NaN", "nan"]  # missing even as a label
 MISSING = [*_BLANK, "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
-
 
 class _Unparsed(ValueError):
     """pandas could not split the rows, as when one is too long."""
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell is a number, with a decimal point or a decimal comma."""
-    return bool(_NUMBER.fullmatch(cell))
 
 
 class DelimitedFile:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +11,12 @@ import numpy as np
 
 MAX_BYTES = 2**31
 _BLOCK = 2**18  # bytes that stay in cache while they are looked at
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with a decimal point or a decimal comma."""
+    return bool(_NUMBER.fullmatch(cell))
 
 
 def read_utf8(path: Path) -> bytes:

@@ -15,10 +15,11 @@ class Unavailable(ValueError):
 
 def as_model(agent: Any) -> Model:
     """The agent as a `Model`. Any other agent raises `Unavailable`."""
-    model = adapt(agent).model
+    adapter = adapt(agent)
+    model = adapter.model
     if model is None:
         raise Unavailable(
-            f"{type(agent).__name__} exposes no states or weights; analysis needs a zoo model or "
+            f"{adapter.class_name} exposes no states or weights; analysis needs a zoo model or "
             "a module wrapped by from_torch"
         )
     return model

@@ -28,6 +28,11 @@ class Adapter:
         self.can_fit, self.can_save = hasattr(agent, "fit"), hasattr(agent, "save")
 
     @property
+    def class_name(self) -> str:
+        """What to call it in a message."""
+        return type(self.agent).__name__
+
+    @property
     def settings(self) -> dict[str, Any]:
         """Its settings with their defaults, as far as they are known."""
         return {}

@@ -10,7 +10,8 @@ import pandas as pd
 
 from tempo_env.recordings.first_column import Expected, holds_labels
 from tempo_env.recordings.series import Recordings, label_text
-from tempo_env.util.delimited_file import MISSING, DelimitedFile, is_number
+from tempo_env.util.delimited_file import MISSING, DelimitedFile
+from tempo_env.util.text_file import is_number
 
 ROLES = {
     "series": ("series", "series_id", "series id", "id", "name"),

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tempo_env.recordings.series import Recordings
-from tempo_env.util.delimited_file import DelimitedFile, is_number
-from tempo_env.util.text_file import read_utf8
+from tempo_env.util.delimited_file import DelimitedFile
+from tempo_env.util.text_file import is_number, read_utf8
 
 _STAMPED = re.compile(r"\(([^()]*),([^(),]*)\)")
 
