@@ -70,15 +70,12 @@ class Memoryless(Model):
         for batch in training.batches():
             seen, labels = batch.without_padding(batch.inputs), batch.labels[batch.inside]
             cells = self._cells(seen)
-            for channel, change in enumerate(
-                (batch.without_padding(batch.channel_targets) - seen).T
-            ):
+            targets = batch.without_padding(batch.channel_targets)
+            for channel, change in enumerate((targets - seen).T):
                 is_known = ~np.isnan(change)
                 changes[channel] += np.bincount(cells, np.where(is_known, change, 0), size)
                 scored[channel] += np.bincount(cells, is_known, size)
-            places = (
-                labels - NO_LABEL
-            ) * size + cells  # the first row is for steps without a label
+            places = (labels - NO_LABEL) * size + cells  # row 0 is for steps without a label
             answers += np.bincount(places, minlength=size + answers.size).reshape(-1, size)[1:]
             if training.check_is_due():
                 met = answers.sum(axis=0)
