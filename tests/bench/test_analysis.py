@@ -312,6 +312,11 @@ def test_one_long_recording_does_not_pad_the_others():
     assert "no ideal observer" in table.attrs["missing"]["posterior"]
 
 
+def test_a_claims_interval_covers_the_mean_with_few_seeds():
+    claims = [of_mean("", "", "", seeds, 0) for seeds in RANDOM(0).normal(size=(1000, 4))]
+    assert np.mean([c.low < 0 < c.high for c in claims]) == pytest.approx(0.95, abs=0.02)
+
+
 def test_verdicts_follow_the_interval():
     values = RANDOM(0).normal(1, 0.1, 20)
     verdicts = [of_mean("", "", "", values, above).verdict for above in (0.8, 1, 1.2)]

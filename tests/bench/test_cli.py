@@ -140,10 +140,13 @@ def test_reproduce_draws_every_figure_and_resumes(tempo, tmp_path, monkeypatch):
     tempo("reproduce --quick --out p --workers 1")
     drawn = sorted(int(path.stem[-2:]) for path in tmp_path.glob("p/figures/figure_*.png"))
     assert drawn == [*range(1, 6), *range(9, 21)]
-    claims = pd.read_csv("p/claims.csv").set_index("claim")["verdict"]
+    table = pd.read_csv("p/claims.csv").set_index("claim")
+    claims = table["verdict"]
     assert claims["4.2: the wall is categorised well"] == "fails"  # it has hardly trained
     assert claims["equation 19 gives period N"] == "holds"
-    assert claims["equation 24: the state returns after N steps for any b"] == "fails"
+    drift = table.loc["equation 24: the state returns after N steps for any b"]
+    assert drift["value"] > 0.1
+    assert drift["verdict"] == "unclear"  # two cases are too few to say that it fails
 
     files = pd.read_csv("p/networks/index.csv", index_col=["experiment", "seed"])["model_file"]
     network = tmp_path / "p/networks" / files["wall", 1]

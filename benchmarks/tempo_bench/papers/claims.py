@@ -39,14 +39,10 @@ def of_mean(
     above: float = -math.inf,
     below: float = math.inf,
 ) -> Claim:
-    """A claim that a mean over seeds lies between two bounds.
-
-    The interval is a percentile bootstrap, which is somewhat too narrow with few seeds.
-    """
+    """A claim that a mean over seeds lies between two bounds (Student's t interval)."""
     low = high = value = float(np.mean(values))
     if np.ptp(values) > 0:
-        ends = stats.bootstrap([values], np.mean, method="percentile", rng=0).confidence_interval
-        low, high = map(float, ends)
+        low, high = map(float, stats.ttest_1samp(values, 0).confidence_interval())
     bounds = (("above", above), ("below", below))
     criterion = " and ".join(f"{side} {bound:g}" for side, bound in bounds if math.isfinite(bound))
     measured = f"{measure}: {value:.3g} [{low:.3g}, {high:.3g}]"
